@@ -1,4 +1,4 @@
-// Package files writes private files atomically and locks folders against other processes.
+// Package files writes private files atomically, decodes text files and locks folders against other processes.
 package files
 
 import (
