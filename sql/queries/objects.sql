@@ -11,12 +11,12 @@ SELECT key, revision, version, shape, body FROM (
     SELECT page.*, sum(octet_length(body)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
     FROM (
         (SELECT o.key, o.revision, o.version, o.shape, o.body FROM rise.objects o
-         WHERE o.key > @after::text AND o.key < @before::text AND o.revision <= @at::bigint
+         WHERE o.key >= @first::text AND o.key < @before::text AND o.revision <= @at::bigint
          ORDER BY o.key LIMIT @max_rows::int)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
          WHERE c.kind = @kind::text AND c.revision > @at::bigint AND c.prev_revision + 0 <= @at::bigint
-           AND c.key > @after::text AND c.key < @before::text
+           AND c.key >= @first::text AND c.key < @before::text
          ORDER BY c.key LIMIT @max_rows::int)
         ORDER BY key LIMIT @max_rows::int
     ) page
@@ -32,13 +32,13 @@ SELECT key, revision, version, shape, body FROM (
          FROM unnest(@any_terms::uuid[]) wanted, LATERAL (
             SELECT t.key, o.revision, o.version, o.shape, o.body
             FROM rise.terms t, LATERAL (SELECT * FROM rise.objects WHERE objects.key = t.key OFFSET 0) o
-            WHERE t.term = wanted AND t.key > @after::text AND t.key < @before::text
+            WHERE t.term = wanted AND t.key >= @first::text AND t.key < @before::text
               AND o.revision <= @at::bigint AND o.terms @> @all_terms::uuid[]
             ORDER BY t.key LIMIT @max_rows::int) found)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
          WHERE c.kind = @kind::text AND c.revision > @at::bigint AND c.prev_revision + 0 <= @at::bigint
-           AND c.key > @after::text AND c.key < @before::text
+           AND c.key >= @first::text AND c.key < @before::text
            AND c.prev_terms && @any_terms::uuid[] AND c.prev_terms @> @all_terms::uuid[]
          ORDER BY c.key LIMIT @max_rows::int)
         ORDER BY key LIMIT @max_rows::int
@@ -51,11 +51,11 @@ WHERE bytes_before < @max_bytes::bigint AND rise.retains(@at::bigint);
 SELECT (present + (
     SELECT count(*) FILTER (WHERE e.prev_revision > 0 AND e.body IS NULL) - count(*) FILTER (WHERE e.prev_revision = 0)
     FROM rise.events e
-    WHERE e.kind = @kind::text AND e.revision > @at::bigint AND e.key > @after::text AND e.key < @before::text
+    WHERE e.kind = @kind::text AND e.revision > @at::bigint AND e.key >= @first::text AND e.key < @before::text
 ))::bigint AS total, (present < @max_rows::int)::boolean AS complete
 FROM (
     SELECT count(*) AS present
-    FROM (SELECT 1 FROM rise.objects o WHERE o.key > @after::text AND o.key < @before::text LIMIT @max_rows::int) capped
+    FROM (SELECT 1 FROM rise.objects o WHERE o.key >= @first::text AND o.key < @before::text LIMIT @max_rows::int) capped
 ) counted
 WHERE rise.retains(@at::bigint);
 

@@ -1,7 +1,7 @@
 -- name: TermsRarest :one
 SELECT wanted::uuid FROM unnest(@terms::uuid[]) wanted
 ORDER BY (SELECT count(*) FROM (
-    SELECT 1 FROM rise.terms t WHERE t.term = wanted AND t.key > @after::text AND t.key < @before::text LIMIT 2000) capped)
+    SELECT 1 FROM rise.terms t WHERE t.term = wanted AND t.key >= @first::text AND t.key < @before::text LIMIT 2000) capped)
 LIMIT 1;
 
 -- name: TermLayoutsGet :many

@@ -14,13 +14,15 @@ const (
 	chunkRows  = 1000
 	chunkBytes = 2 << 20
 	// maxCounted bounds the work of Count.
-	maxCounted = 100_000
+	maxCounted = 10_000
 )
 
 // Query selects objects of one kind as they were at one revision.
 type Query struct {
 	// Prefix is what the keys start with: at least "kind/", and ending in an ASCII character.
 	Prefix Key
+	// Exact says that Prefix is a whole key, and the only one wanted.
+	Exact bool
 	// After skips the keys up to and including this one.
 	After Key
 	At    Revision
@@ -30,9 +32,14 @@ type Query struct {
 	Expect int
 }
 
-func (q Query) bounds() (after, before string) {
+func (q Query) bounds() (first, before string) {
+	const least = "\x01" // text cannot hold NUL, so appending this gives the very next key
+	first = string(max(q.Prefix, q.After+least))
+	if q.Exact {
+		return first, string(q.Prefix + least)
+	}
 	last := len(q.Prefix) - 1
-	return string(max(q.Prefix, q.After)), string(q.Prefix[:last]) + string(rune(q.Prefix[last]+1))
+	return first, string(q.Prefix[:last]) + string(rune(q.Prefix[last]+1))
 }
 
 // Scan yields the matching objects in key order, a chunk at a time. It ends with ErrExpired if
@@ -73,8 +80,8 @@ func (s *Store) chooseDrivingTerm(ctx context.Context, query *Query) error {
 	case len(query.AllTerms) == 1:
 		query.AnyTerms = query.AllTerms
 	default:
-		after, before := query.bounds()
-		rarest, err := s.bulk.TermsRarest(ctx, queries.TermsRarestParams{Terms: query.AllTerms, After: after, Before: before})
+		first, before := query.bounds()
+		rarest, err := s.bulk.TermsRarest(ctx, queries.TermsRarestParams{Terms: query.AllTerms, First: first, Before: before})
 		if err != nil {
 			return readError(err)
 		}
@@ -84,7 +91,7 @@ func (s *Store) chooseDrivingTerm(ctx context.Context, query *Query) error {
 }
 
 func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []Record, more bool, err error) {
-	after, before := query.bounds()
+	first, before := query.bounds()
 	kind, at, limit := query.Prefix.Kind(), int64(query.At), int32(maxRows) //nolint:gosec // at most chunkRows
 	size := 0
 	add := func(row queries.ObjectsPageRow) {
@@ -94,7 +101,7 @@ func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []
 	if len(query.AnyTerms) == 0 {
 		var rows []queries.ObjectsPageRow
 		rows, err = s.bulk.ObjectsPage(ctx, queries.ObjectsPageParams{
-			Kind: kind, After: after, Before: before, At: at, MaxRows: limit, MaxBytes: chunkBytes,
+			Kind: kind, First: first, Before: before, At: at, MaxRows: limit, MaxBytes: chunkBytes,
 		})
 		records = make([]Record, 0, len(rows))
 		for _, row := range rows {
@@ -103,7 +110,7 @@ func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []
 	} else {
 		var rows []queries.ObjectsPageByTermsRow
 		rows, err = s.bulk.ObjectsPageByTerms(ctx, queries.ObjectsPageByTermsParams{
-			Kind: kind, After: after, Before: before, At: at, MaxRows: limit, MaxBytes: chunkBytes,
+			Kind: kind, First: first, Before: before, At: at, MaxRows: limit, MaxBytes: chunkBytes,
 			AnyTerms: query.AnyTerms, AllTerms: append([]ID{}, query.AllTerms...),
 		})
 		for _, row := range rows {
@@ -114,11 +121,11 @@ func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []
 }
 
 // Count says how many objects the query's range holds, whatever their terms. It gives up,
-// returning false, where there are more than 100,000.
+// returning false, where there are more than 10,000.
 func (s *Store) Count(ctx context.Context, query Query) (count int64, complete bool, err error) {
-	after, before := query.bounds()
+	first, before := query.bounds()
 	row, err := s.bulk.ObjectsCount(ctx, queries.ObjectsCountParams{
-		Kind: query.Prefix.Kind(), After: after, Before: before, At: int64(query.At), MaxRows: maxCounted,
+		Kind: query.Prefix.Kind(), First: first, Before: before, At: int64(query.At), MaxRows: maxCounted,
 	})
 	return row.Total, row.Complete, readError(err)
 }

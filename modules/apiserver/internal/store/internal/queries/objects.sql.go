@@ -44,11 +44,11 @@ const objectsCount = `-- name: ObjectsCount :one
 SELECT (present + (
     SELECT count(*) FILTER (WHERE e.prev_revision > 0 AND e.body IS NULL) - count(*) FILTER (WHERE e.prev_revision = 0)
     FROM rise.events e
-    WHERE e.kind = $1::text AND e.revision > $2::bigint AND e.key > $3::text AND e.key < $4::text
+    WHERE e.kind = $1::text AND e.revision > $2::bigint AND e.key >= $3::text AND e.key < $4::text
 ))::bigint AS total, (present < $5::int)::boolean AS complete
 FROM (
     SELECT count(*) AS present
-    FROM (SELECT 1 FROM rise.objects o WHERE o.key > $3::text AND o.key < $4::text LIMIT $5::int) capped
+    FROM (SELECT 1 FROM rise.objects o WHERE o.key >= $3::text AND o.key < $4::text LIMIT $5::int) capped
 ) counted
 WHERE rise.retains($2::bigint)
 `
@@ -56,7 +56,7 @@ WHERE rise.retains($2::bigint)
 type ObjectsCountParams struct {
 	Kind    string
 	At      int64
-	After   string
+	First   string
 	Before  string
 	MaxRows int32
 }
@@ -71,7 +71,7 @@ func (q *Queries) ObjectsCount(ctx context.Context, arg ObjectsCountParams) (Obj
 	row := q.db.QueryRow(ctx, objectsCount,
 		arg.Kind,
 		arg.At,
-		arg.After,
+		arg.First,
 		arg.Before,
 		arg.MaxRows,
 	)
@@ -171,12 +171,12 @@ SELECT key, revision, version, shape, body FROM (
     SELECT page.key, page.revision, page.version, page.shape, page.body, sum(octet_length(body)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
     FROM (
         (SELECT o.key, o.revision, o.version, o.shape, o.body FROM rise.objects o
-         WHERE o.key > $2::text AND o.key < $3::text AND o.revision <= $4::bigint
+         WHERE o.key >= $2::text AND o.key < $3::text AND o.revision <= $4::bigint
          ORDER BY o.key LIMIT $1::int)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
          WHERE c.kind = $5::text AND c.revision > $4::bigint AND c.prev_revision + 0 <= $4::bigint
-           AND c.key > $2::text AND c.key < $3::text
+           AND c.key >= $2::text AND c.key < $3::text
          ORDER BY c.key LIMIT $1::int)
         ORDER BY key LIMIT $1::int
     ) page
@@ -186,7 +186,7 @@ WHERE bytes_before < $6::bigint AND rise.retains($4::bigint)
 
 type ObjectsPageParams struct {
 	MaxRows  int32
-	After    string
+	First    string
 	Before   string
 	At       int64
 	Kind     string
@@ -205,7 +205,7 @@ type ObjectsPageRow struct {
 func (q *Queries) ObjectsPage(ctx context.Context, arg ObjectsPageParams) ([]ObjectsPageRow, error) {
 	rows, err := q.db.Query(ctx, objectsPage,
 		arg.MaxRows,
-		arg.After,
+		arg.First,
 		arg.Before,
 		arg.At,
 		arg.Kind,
@@ -243,13 +243,13 @@ SELECT key, revision, version, shape, body FROM (
          FROM unnest($2::uuid[]) wanted, LATERAL (
             SELECT t.key, o.revision, o.version, o.shape, o.body
             FROM rise.terms t, LATERAL (SELECT key, uid, parent, revision, version, shape, terms, deleted_at, expires_at, body FROM rise.objects WHERE objects.key = t.key OFFSET 0) o
-            WHERE t.term = wanted AND t.key > $3::text AND t.key < $4::text
+            WHERE t.term = wanted AND t.key >= $3::text AND t.key < $4::text
               AND o.revision <= $5::bigint AND o.terms @> $6::uuid[]
             ORDER BY t.key LIMIT $1::int) found)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
          WHERE c.kind = $7::text AND c.revision > $5::bigint AND c.prev_revision + 0 <= $5::bigint
-           AND c.key > $3::text AND c.key < $4::text
+           AND c.key >= $3::text AND c.key < $4::text
            AND c.prev_terms && $2::uuid[] AND c.prev_terms @> $6::uuid[]
          ORDER BY c.key LIMIT $1::int)
         ORDER BY key LIMIT $1::int
@@ -261,7 +261,7 @@ WHERE bytes_before < $8::bigint AND rise.retains($5::bigint)
 type ObjectsPageByTermsParams struct {
 	MaxRows  int32
 	AnyTerms [][16]byte
-	After    string
+	First    string
 	Before   string
 	At       int64
 	AllTerms [][16]byte
@@ -282,7 +282,7 @@ func (q *Queries) ObjectsPageByTerms(ctx context.Context, arg ObjectsPageByTerms
 	rows, err := q.db.Query(ctx, objectsPageByTerms,
 		arg.MaxRows,
 		arg.AnyTerms,
-		arg.After,
+		arg.First,
 		arg.Before,
 		arg.At,
 		arg.AllTerms,

@@ -56,18 +56,18 @@ func (q *Queries) TermLayoutsSet(ctx context.Context, arg TermLayoutsSetParams) 
 const termsRarest = `-- name: TermsRarest :one
 SELECT wanted::uuid FROM unnest($1::uuid[]) wanted
 ORDER BY (SELECT count(*) FROM (
-    SELECT 1 FROM rise.terms t WHERE t.term = wanted AND t.key > $2::text AND t.key < $3::text LIMIT 2000) capped)
+    SELECT 1 FROM rise.terms t WHERE t.term = wanted AND t.key >= $2::text AND t.key < $3::text LIMIT 2000) capped)
 LIMIT 1
 `
 
 type TermsRarestParams struct {
 	Terms  [][16]byte
-	After  string
+	First  string
 	Before string
 }
 
 func (q *Queries) TermsRarest(ctx context.Context, arg TermsRarestParams) ([16]byte, error) {
-	row := q.db.QueryRow(ctx, termsRarest, arg.Terms, arg.After, arg.Before)
+	row := q.db.QueryRow(ctx, termsRarest, arg.Terms, arg.First, arg.Before)
 	var wanted [16]byte
 	err := row.Scan(&wanted)
 	return wanted, err

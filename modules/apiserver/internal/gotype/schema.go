@@ -1,0 +1,116 @@
+// Package gotype makes kinds from Go API types, such as those of k8s.io/api.
+package gotype
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	extensionsapply "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/applyconfigurations"
+	kjson "sigs.k8s.io/json"
+	smd "sigs.k8s.io/structured-merge-diff/v6/typed"
+
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/registry"
+	"rise.dev/rise/modules/apiserver/internal/structural"
+)
+
+// Pointer is a pointer to the API type T.
+type Pointer[T any] interface {
+	*T
+	runtime.Object
+}
+
+// NewKind makes a kind with one version, whose objects are values of T. SetDefaults may be nil.
+// The caller adds its traits and hooks, and calls Complete.
+func NewKind[T any, P Pointer[T]](gvk schema.GroupVersionKind, plural string, setDefaults func(P)) *registry.Kind {
+	version := &registry.Version{
+		Name: gvk.Version, Served: true, Stored: true,
+		Table: sync.OnceValue(func() registry.Table { return structural.NewTable(nil) }),
+		Schema: &typeSchema[T, P]{setDefaults: setDefaults, mergeType: sync.OnceValues(func() (smd.ParseableType, error) {
+			return mergeTypeOf(gvk, P(new(T)))
+		})},
+	}
+	return &registry.Kind{
+		Group: gvk.Group, Versions: []*registry.Version{version},
+		Names: apiextensionsv1.CustomResourceDefinitionNames{
+			Plural: plural, Singular: strings.ToLower(gvk.Kind), Kind: gvk.Kind, ListKind: gvk.Kind + "List",
+		},
+	}
+}
+
+type typeSchema[T any, P Pointer[T]] struct {
+	setDefaults func(P)
+	mergeType   func() (smd.ParseableType, error)
+}
+
+// Prune passes the fields through the Go type, and sets the defaults on the way.
+func (s *typeSchema[T, P]) Prune(obj *object.Object) ([]string, error) {
+	encoded, err := (&object.Object{ObjectMeta: metav1.ObjectMeta{Name: obj.Name, Namespace: obj.Namespace}, Fields: obj.Fields}).AppendStored(nil)
+	if err != nil {
+		return nil, err
+	}
+	value := P(new(T))
+	unknown, err := kjson.UnmarshalStrict(encoded, value, kjson.DisallowUnknownFields)
+	if err != nil {
+		return nil, err
+	}
+	if s.setDefaults != nil {
+		s.setDefaults(value)
+	}
+	normal, err := object.FromStruct(value)
+	if err != nil {
+		return nil, err
+	}
+	obj.Fields = normal.Fields
+	problems := make([]string, len(unknown))
+	for i, problem := range unknown {
+		problems[i] = problem.Error()
+	}
+	return problems, nil
+}
+
+func (*typeSchema[T, P]) Default(*object.Object) error { return nil }
+
+// Shape never changes: a type only gains optional fields.
+func (*typeSchema[T, P]) Shape() int64 { return 1 }
+
+// Validate adds nothing: the kind's Validate hook does the work.
+func (*typeSchema[T, P]) Validate(_ context.Context, _, _ *object.Object, _ bool, earlier field.ErrorList) field.ErrorList {
+	return earlier
+}
+
+func (s *typeSchema[T, P]) MergeType() (smd.ParseableType, error) { return s.mergeType() }
+
+func (*typeSchema[T, P]) NewValue() runtime.Object { return P(new(T)) }
+
+// mergeTypeOf reads the list types and merge keys that Kubernetes' client libraries carry.
+func mergeTypeOf(gvk schema.GroupVersionKind, value runtime.Object) (smd.ParseableType, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypeWithName(gvk, value)
+	if gvk.Group == apiextensionsv1.GroupName {
+		return registry.MergeTypeIn(extensionsapply.NewTypeConverter(scheme), gvk)
+	}
+	return registry.MergeTypeIn(applyconfigurations.NewTypeConverter(scheme), gvk)
+}
+
+// Validator adapts a check of Go values to a Validate hook. Old is nil on a create.
+func Validator[T any](check func(write *registry.Write, value, old *T) field.ErrorList) func(*registry.Write) field.ErrorList {
+	return func(write *registry.Write) field.ErrorList {
+		value, err := object.As[T](write.Object)
+		if err != nil {
+			return field.ErrorList{field.InternalError(nil, err)}
+		}
+		old, err := object.As[T](write.Old)
+		if err != nil {
+			return field.ErrorList{field.InternalError(nil, err)}
+		}
+		return check(write, value, old)
+	}
+}

@@ -1,0 +1,157 @@
+package structural
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/s2"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"sigs.k8s.io/yaml"
+
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/registry"
+	"rise.dev/rise/modules/apiserver/internal/tree"
+)
+
+// ParentAnnotation fixes the kind of scope that a definition's objects live in.
+const ParentAnnotation = "rise.dev/parent"
+
+// ParentKinds are the values of ParentAnnotation.
+var ParentKinds = map[string]tree.Kind{
+	"rise.dev/Organization": tree.Organization, "rise.dev/Project": tree.Project, "rise.dev/Environment": tree.Environment,
+}
+
+var withoutSchemas = json.JoinOptions(jsontext.AllowDuplicateNames(true), json.WithUnmarshalers(json.UnmarshalFromFunc(
+	func(decoder *jsontext.Decoder, _ *apiextensionsv1.CustomResourceValidation) error { return decoder.SkipValue() })))
+
+// ParseHeader reads a definition but for its schemas, which are nearly all of it.
+func ParseHeader(body []byte) (*apiextensionsv1.CustomResourceDefinition, error) {
+	header := new(apiextensionsv1.CustomResourceDefinition)
+	return header, json.Unmarshal(body, header, withoutSchemas)
+}
+
+// NewKind makes the kind that a definition declares, under these names. Header is ParseHeader's
+// result for body. The caller adds what it wants and then calls Complete.
+func NewKind(header *apiextensionsv1.CustomResourceDefinition, names apiextensionsv1.CustomResourceDefinitionNames, body []byte) *registry.Kind {
+	// Most definitions are seldom used, and their text compresses severalfold.
+	packed := append([]byte(nil), s2.EncodeBetter(nil, body)...)
+	kind := &registry.Kind{
+		Group: header.Spec.Group, Names: names, Traits: registry.Traits{Generation: true}, Annotations: map[string]string{},
+		Source: func() (*apiextensionsv1.CustomResourceDefinition, error) {
+			body, err := s2.Decode(nil, packed)
+			if err != nil {
+				return nil, err
+			}
+			definition := new(apiextensionsv1.CustomResourceDefinition)
+			err = utiljson.Unmarshal(body, definition)
+			definition.Spec.Names, definition.Status.AcceptedNames = names, names
+			return definition, err
+		},
+	}
+	for key, value := range header.Annotations {
+		if strings.HasPrefix(key, "rise.dev/") {
+			kind.Annotations[key] = value
+		}
+	}
+	if header.Spec.Scope == apiextensionsv1.NamespaceScoped {
+		kind.Parent = tree.AnyScope
+		if fixed, ok := ParentKinds[header.Annotations[ParentAnnotation]]; ok {
+			kind.Parent = fixed
+		}
+	}
+	for _, declared := range header.Spec.Versions {
+		kind.Versions = append(kind.Versions, newVersion(&header.Spec, declared))
+	}
+	return kind
+}
+
+// BuiltIn makes a compiled-in kind from a definition in YAML. The caller adds its hooks and calls Complete.
+func BuiltIn(definition []byte) *registry.Kind {
+	body, err := yaml.YAMLToJSON(definition)
+	if err != nil {
+		panic(err)
+	}
+	header, err := ParseHeader(body)
+	if err != nil {
+		panic(err)
+	}
+	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&header.Spec)
+	return NewKind(header, header.Spec.Names, body)
+}
+
+func newVersion(spec *apiextensionsv1.CustomResourceDefinitionSpec, declared apiextensionsv1.CustomResourceDefinitionVersion) *registry.Version {
+	made := &registry.Version{
+		Name: declared.Name, Served: declared.Served, Stored: declared.Storage, Warning: deprecationWarning(spec, declared),
+		Table: sync.OnceValue(func() registry.Table { return NewTable(declared.AdditionalPrinterColumns) }),
+	}
+	made.Schema = newSchema(made)
+	if subresources := declared.Subresources; subresources != nil {
+		made.Status, made.Scale = subresources.Status != nil, subresources.Scale
+	}
+	for _, selectable := range declared.SelectableFields {
+		made.Selectable = append(made.Selectable, registry.Field{
+			Name: strings.TrimPrefix(selectable.JSONPath, "."), Path: SplitPath(selectable.JSONPath), Indexed: true,
+		})
+	}
+	return made
+}
+
+func deprecationWarning(spec *apiextensionsv1.CustomResourceDefinitionSpec, declared apiextensionsv1.CustomResourceDefinitionVersion) string {
+	switch {
+	case !declared.Deprecated:
+		return ""
+	case declared.DeprecationWarning != nil:
+		return *declared.DeprecationWarning
+	}
+	best := declared.Name
+	for _, other := range spec.Versions {
+		if other.Served && !other.Deprecated && version.CompareKubeAwareVersionStrings(other.Name, best) > 0 {
+			best = other.Name
+		}
+	}
+	warning := fmt.Sprintf("%s/%s %s is deprecated", spec.Group, declared.Name, spec.Names.Kind)
+	if best != declared.Name {
+		warning += fmt.Sprintf("; use %s/%s %s", spec.Group, best, spec.Names.Kind)
+	}
+	return warning
+}
+
+// AgeColumn is what a version prints if it declares no column.
+var AgeColumn = apiextensionsv1.CustomResourceColumnDefinition{
+	Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"],
+}
+
+// NewTable prints the name and then these columns.
+func NewTable(columns []apiextensionsv1.CustomResourceColumnDefinition) registry.Table {
+	if len(columns) == 0 {
+		columns = append(columns, AgeColumn)
+	}
+	// A parsed JSONPath keeps state while it runs, so each use takes one of its own.
+	convertors := sync.Pool{New: func() any {
+		convertor, _ := tableconvertor.New(columns) // on a bad path it still prints the columns before that one
+		return convertor
+	}}
+	convert := func(obj *object.Object) (*metav1.Table, error) {
+		convertor, _ := convertors.Get().(rest.TableConvertor)
+		defer convertors.Put(convertor)
+		return convertor.ConvertToTable(context.Background(), &unstructured.Unstructured{Object: obj.Map()}, nil)
+	}
+	empty, _ := convert(&object.Object{})
+	return registry.Table{Columns: empty.ColumnDefinitions, Cells: func(obj *object.Object) ([]any, error) {
+		table, err := convert(obj)
+		if err != nil {
+			return nil, err
+		}
+		return table.Rows[0].Cells, nil
+	}}
+}
