@@ -78,7 +78,9 @@ type Write struct {
 	// Resource and Subresource are those of the request. Version describes the objects, which for scale are Scales.
 	Resource    schema.GroupVersionResource
 	Subresource string
-	Ancestry    tree.Ancestry
+	// Namespace and Name are the object's, as the request's kind has them. Name is empty until it is generated.
+	Namespace, Name string
+	Ancestry        tree.Ancestry
 	// Options are the request's *metav1.CreateOptions, UpdateOptions or DeleteOptions.
 	Options runtime.Object
 	DryRun  bool
@@ -89,4 +91,11 @@ type Write struct {
 	Warnings []string
 	// Assumptions are what hooks read from Catalog. If one is false of the catalog at the commit, the write starts again.
 	Assumptions []func(*Catalog) bool
+}
+
+// Quota limits how many objects of a kind a scope may hold.
+type Quota struct {
+	Limit int64
+	// Exceeded words the refusal, given how many there are.
+	Exceeded func(used int64) error
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -57,6 +58,8 @@ type Kind struct {
 	// Collection is the first part of its objects' keys. Complete sets it and Storage.
 	Collection string
 	Storage    *Version
+	// TermsSince remembers the store's TermsCompleteSince for this Origin, once it has one.
+	TermsSince atomic.Int64
 }
 
 // Traits are the small ways in which Kubernetes' kinds differ.

@@ -119,3 +119,16 @@ type Table struct {
 	// Cells returns one value for each column.
 	Cells func(*object.Object) ([]any, error)
 }
+
+// Opaque stands in for the schema of a version that has left its definition while objects are
+// still stored in it. They are kept as they are for the converter.
+type Opaque struct{ Schema }
+
+// Prune keeps everything.
+func (Opaque) Prune(*object.Object) ([]string, error) { return nil, nil }
+
+// Default adds nothing.
+func (Opaque) Default(*object.Object) error { return nil }
+
+// Shape is that of no real schema.
+func (Opaque) Shape() int64 { return -1 }

@@ -1,0 +1,166 @@
+package httpapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"github.com/munnerz/goautoneg"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/pipeline"
+	"rise.dev/rise/modules/apiserver/internal/registry"
+)
+
+// What a client may ask objects to be shown as.
+const (
+	asTable        = "Table"
+	asMetadata     = "PartialObjectMetadata"
+	asMetadataList = "PartialObjectMetadataList"
+)
+
+// format is how one response is written.
+type format struct {
+	yaml, pretty bool
+	// as is empty for the objects themselves; metaVersion is the apiVersion of anything else.
+	as, metaVersion string
+	// include says what a Table's row carries of its object.
+	include metav1.IncludeObjectPolicy
+	// columnsSent spares all but the first event of a watch the column definitions.
+	columnsSent bool
+}
+
+// negotiate picks the first acceptable format. Protobuf is passed over: every client that prefers it also takes JSON.
+func negotiate(accept string, request *pipeline.Request) (*format, error) {
+	pretty := request.Query.Get("pretty") == "true"
+	switch accept {
+	case "", "*/*", runtime.ContentTypeJSON, "application/json, */*":
+		return &format{pretty: pretty}, nil
+	}
+	for _, clause := range goautoneg.ParseAccept(accept) {
+		chosen := &format{yaml: clause.SubType == "yaml", pretty: pretty, as: clause.Params["as"], metaVersion: metav1.GroupName + "/" + clause.Params["v"]}
+		switch {
+		case clause.Type != "application" && clause.Type != "*",
+			clause.SubType != "json" && clause.SubType != "*" && !chosen.yaml,
+			chosen.yaml && request.Verb == "watch":
+		case chosen.as == "":
+			return chosen, nil
+		case clause.Params["g"] != metav1.GroupName || clause.Params["v"] != "v1" && clause.Params["v"] != "v1beta1":
+		case chosen.as == asTable:
+			return chosen, chosen.readInclude(request.Query.Get("includeObject"))
+		case chosen.as == asMetadataList && isCollection(request.Verb),
+			chosen.as == asMetadata && request.Verb != "list" && request.Verb != "deletecollection":
+			return chosen, nil
+		}
+	}
+	return nil, pipeline.Failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+		"only the following media types are accepted: application/json, application/yaml")
+}
+
+func (f *format) readInclude(value string) error {
+	switch f.include = cmp.Or(metav1.IncludeObjectPolicy(value), metav1.IncludeMetadata); f.include {
+	case metav1.IncludeNone, metav1.IncludeMetadata, metav1.IncludeObject:
+		return nil
+	default:
+		return apierrors.NewBadRequest(fmt.Sprintf("includeObject must be None, Metadata or Object, not %q", value))
+	}
+}
+
+func (f *format) contentType() string {
+	if f.yaml {
+		return runtime.ContentTypeYAML
+	}
+	return runtime.ContentTypeJSON
+}
+
+// appendOne appends the answer about a single object.
+func (f *format) appendOne(dst []byte, item pipeline.Item) (_ []byte, err error) {
+	if f.as != asTable {
+		return f.appendElement(dst, item)
+	}
+	if dst, err = f.appendListStart(dst, item.Version); err != nil {
+		return nil, err
+	}
+	if dst, err = f.appendElement(dst, item); err != nil {
+		return nil, err
+	}
+	return appendListEnd(dst, metav1.ListMeta{ResourceVersion: item.ResourceVersion()})
+}
+
+// appendListStart opens a list, up to and including the bracket of its elements.
+func (f *format) appendListStart(dst []byte, version *registry.Version) ([]byte, error) {
+	apiVersion, kind := version.Type.APIVersion, version.Kind.Names.ListKind
+	if f.as != "" {
+		apiVersion, kind = f.metaVersion, f.as
+	}
+	dst = object.AppendString(append(dst, `{"apiVersion":`...), apiVersion)
+	dst = object.AppendString(append(dst, `,"kind":`...), kind)
+	if f.as != asTable {
+		return append(dst, `,"items":[`...), nil
+	}
+	var columns []metav1.TableColumnDefinition
+	if !f.columnsSent {
+		columns, f.columnsSent = version.Table().Columns, true
+	}
+	dst, err := appendMarshalled(append(dst, `,"columnDefinitions":`...), columns)
+	return append(dst, `,"rows":[`...), err
+}
+
+// appendListEnd closes a list. Its metadata comes last because only then is it known.
+func appendListEnd(dst []byte, meta metav1.ListMeta) ([]byte, error) {
+	dst, err := appendMarshalled(append(dst, `],"metadata":`...), meta)
+	return append(dst, '}'), err
+}
+
+// appendElement appends an object, its metadata or its row.
+func (f *format) appendElement(dst []byte, item pipeline.Item) ([]byte, error) {
+	switch f.as {
+	case "":
+		return item.AppendJSON(dst), nil
+	case asTable:
+		return f.appendRow(dst, item)
+	default:
+		return f.appendMetadata(dst, item)
+	}
+}
+
+func (f *format) appendMetadata(dst []byte, item pipeline.Item) ([]byte, error) {
+	body, err := object.StoredMetadata(item.Body)
+	if err != nil {
+		return nil, err
+	}
+	return object.Splice(dst, metav1.TypeMeta{APIVersion: f.metaVersion, Kind: asMetadata}, item.ResourceVersion(), item.Extra, body), nil
+}
+
+func (f *format) appendRow(dst []byte, item pipeline.Item) ([]byte, error) {
+	obj, err := item.Object()
+	if err != nil {
+		return nil, err
+	}
+	cells, err := item.Version.Table().Cells(obj)
+	if err != nil {
+		return nil, err
+	}
+	if dst, err = appendMarshalled(append(dst, `{"cells":`...), cells); err != nil {
+		return nil, err
+	}
+	dst = append(dst, `,"object":`...)
+	switch f.include {
+	case metav1.IncludeNone:
+		dst = append(dst, "null"...)
+	case metav1.IncludeObject:
+		dst = item.AppendJSON(dst)
+	default:
+		dst, err = f.appendMetadata(dst, item)
+	}
+	return append(dst, '}'), err
+}
+
+func appendMarshalled(dst []byte, value any) ([]byte, error) {
+	encoded, err := json.Marshal(value)
+	return append(dst, encoded...), err
+}

@@ -1,0 +1,154 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"rise.dev/rise/modules/apiserver/internal/pipeline"
+)
+
+func writeOne(out *stream, f *format, response *pipeline.Response) (err error) {
+	if response.Status != nil {
+		out.buffer, err = appendMarshalled(out.buffer, response.Status)
+	} else {
+		out.buffer, err = f.appendOne(out.buffer, *response.Item)
+	}
+	switch {
+	case err != nil:
+	case f.yaml:
+		out.buffer, err = yaml.JSONToYAML(out.buffer)
+	case f.pretty:
+		var indented bytes.Buffer
+		err = json.Indent(&indented, out.buffer, "", "  ")
+		out.buffer = append(indented.Bytes(), '\n')
+	default:
+		out.buffer = append(out.buffer, '\n')
+	}
+	if err != nil {
+		return err
+	}
+	return out.finish()
+}
+
+func writeList(out *stream, f *format, response *pipeline.Response) (err error) {
+	if f.yaml {
+		return writeYAMLList(out, f, response)
+	}
+	if out.buffer, err = f.appendListStart(out.buffer, response.Version); err != nil {
+		return err
+	}
+	first := true
+	meta, err := response.List(func(items []pipeline.Item) (err error) {
+		for _, item := range items {
+			if !first {
+				out.buffer = append(out.buffer, ',')
+			}
+			first = false
+			if out.buffer, err = f.appendElement(out.buffer, item); err != nil {
+				return err
+			}
+			if err := out.spill(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if out.buffer, err = appendListEnd(out.buffer, meta); err != nil {
+		return err
+	}
+	out.buffer = append(out.buffer, '\n')
+	return out.finish()
+}
+
+// writeYAMLList streams too: the elements come first, as one-element sequences that join into one, and then the rest.
+func writeYAMLList(out *stream, f *format, response *pipeline.Response) error {
+	key := "items:"
+	if f.as == asTable {
+		key = "rows:"
+	}
+	appendYAML := func(encoded []byte, err error) error {
+		if err == nil {
+			encoded, err = yaml.JSONToYAML(encoded)
+		}
+		out.buffer = append(out.buffer, encoded...)
+		return err
+	}
+	empty := true
+	meta, err := response.List(func(items []pipeline.Item) error {
+		for _, item := range items {
+			if empty {
+				out.buffer, empty = append(out.buffer, key+"\n"...), false
+			}
+			element, err := f.appendElement([]byte{'['}, item)
+			if err := appendYAML(append(element, ']'), err); err != nil {
+				return err
+			}
+			if err := out.spill(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	envelope, err := f.appendListStart(nil, response.Version)
+	if err != nil {
+		return err
+	}
+	start := len(out.buffer)
+	if err := appendYAML(appendListEnd(envelope, meta)); err != nil {
+		return err
+	}
+	if placeholder := []byte("\n" + key + " []"); !empty {
+		at := start + bytes.Index(out.buffer[start:], placeholder)
+		out.buffer = slices.Delete(out.buffer, at, at+len(placeholder))
+	}
+	return out.finish()
+}
+
+func (s *Server) writeWatch(ctx context.Context, out *stream, f *format, response *pipeline.Response) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.Draining, cancel)()
+
+	out.compressible = false
+	if f.as == asMetadataList {
+		f.as = asMetadata
+	}
+	if out.flush() != nil {
+		return nil //nolint:nilerr // the client has gone
+	}
+	err := response.Watch.Run(ctx, func(events []pipeline.Event) (err error) {
+		out.takeBuffer()
+		for _, event := range events {
+			encoded := append(append(append(out.buffer, `{"type":"`...), event.Type...), `","object":`...)
+			if encoded, err = f.appendOne(encoded, event.Item); err != nil {
+				return err
+			}
+			out.buffer = append(encoded, "}\n"...)
+			if err := out.spill(); err != nil {
+				return err
+			}
+		}
+		return out.flush()
+	})
+	if err == nil || ctx.Err() != nil {
+		return nil
+	}
+	out.buffer, _ = appendMarshalled(out.buffer, struct { // a Status always encodes
+		Type   string        `json:"type"`
+		Object metav1.Status `json:"object"`
+	}{"ERROR", pipeline.StatusOf(err)})
+	out.buffer = append(out.buffer, '\n')
+	_ = out.flush() // the watch is over either way
+	return nil
+}

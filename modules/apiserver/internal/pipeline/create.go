@@ -1,0 +1,105 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apiserver/pkg/storage/names"
+
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/store"
+)
+
+// nameAttempts is how many generated names a create tries.
+const nameAttempts = 8
+
+func (c *call) create() (*Response, error) {
+	options, err := c.writeOptions()
+	if err != nil {
+		return nil, err
+	}
+	for attempt := 1; ; attempt++ {
+		obj, err := c.decodeBody(c.version, options.FieldValidation)
+		if err != nil {
+			return nil, err
+		}
+		wipeSystemFields(obj)
+		generated := obj.Name == ""
+		if err := trackUpdate(c.version, "", c.version.Blank(), obj, options.manager); err != nil {
+			return nil, err
+		}
+		response, err := c.insert(obj, options)
+		switch {
+		case errors.Is(err, store.UIDTaken), errors.Is(err, store.Exists) && generated && attempt < nameAttempts:
+		case errors.Is(err, store.Exists) && generated:
+			return nil, apierrors.NewGenerateNameConflict(c.kind.Resource(), obj.Name, 1)
+		case errors.Is(err, store.Exists):
+			return nil, c.alreadyExists(obj.Name)
+		default:
+			return response, err
+		}
+	}
+}
+
+func wipeSystemFields(obj *object.Object) {
+	obj.UID, obj.CreationTimestamp, obj.DeletionTimestamp, obj.DeletionGracePeriodSeconds, obj.SelfLink = "", metav1.Time{}, nil, nil, ""
+}
+
+// now is the time at the precision that is stored.
+func now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
+
+// insert stores a new object whose fields have been tracked. It may fail with store.Exists or store.UIDTaken.
+func (c *call) insert(obj *object.Object, options *writeOptions) (*Response, error) {
+	write := c.newWrite(c.version, obj, nil, options.forCreate(), options.DryRun)
+	defer c.keepWarnings(write)
+	write.Name = obj.Name
+	var err error
+	if write.Ancestry, err = c.liveAncestry(c.catalog, obj.Name); err != nil {
+		return nil, err
+	}
+	if err := c.mutate(write); err != nil {
+		return nil, err
+	}
+
+	obj = write.Object
+	wipeSystemFields(obj)
+	obj.UID, obj.CreationTimestamp = uuid.NewUUID(), now()
+	if obj.Name == "" && obj.GenerateName != "" {
+		obj.Name = names.SimpleNameGenerator.GenerateName(obj.GenerateName)
+	}
+	write.Name = obj.Name
+	if c.version.Status {
+		keepStatus(obj, c.version.Blank())
+	}
+	if c.kind.Generation {
+		obj.Generation = 1
+	}
+	if err := c.check(write); err != nil {
+		return nil, err
+	}
+	if obj.ResourceVersion != "" && !write.DryRun {
+		return nil, Failure(http.StatusInternalServerError, "", "resourceVersion should not be set on objects to be created")
+	}
+	record, err := c.save(write, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.respond(http.StatusCreated, record)
+}
+
+func (c *call) alreadyExists(name string) error {
+	exists := apierrors.NewAlreadyExists(c.kind.Resource(), name)
+	record, _, err := c.read(c.kind.Key(c.Namespace, name))
+	if err != nil || record == nil {
+		return exists
+	}
+	if holder, _, err := c.load(storing(c.kind, record.Key), record); err == nil && holder.DeletionTimestamp != nil {
+		exists.ErrStatus.Message = fmt.Sprintf("object is being deleted: %s", exists.ErrStatus.Message)
+	}
+	return exists
+}
