@@ -174,7 +174,7 @@ func sharedProvider(provider embeddedpostgres.BinaryProvider, cacheDir string) e
 				return err
 			}
 			readAndRun := info.Mode().Perm() & 0o500
-			return os.Chmod(path, info.Mode().Perm()|readAndRun>>3|readAndRun>>6)
+			return os.Chmod(path, info.Mode().Perm()|readAndRun>>3|readAndRun>>6) //nolint:gosec // only root can write to this tree
 		})
 	}
 }

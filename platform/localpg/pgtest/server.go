@@ -35,7 +35,7 @@ while [ -e "$1/data/postmaster.pid" ] && [ $((tries -= 1)) -gt 0 ]; do sleep 0.1
 rm -rf "$@"`
 
 // janitorInput stays open, and referenced, until the process ends.
-var janitorInput *os.File
+var janitorInput *os.File //nolint:unused // the garbage collector would close it
 
 var sharedServer = sync.OnceValues(func() (*localpg.Server, error) {
 	ctx := context.Background()

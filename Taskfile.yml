@@ -1,0 +1,61 @@
+version: "3"
+
+run: once
+
+tasks:
+  help:
+    aliases: [default]
+    silent: true
+    cmd: '"{{.TASK_EXE}}" --list'
+
+  build:
+    desc: Build bin/rise and bin/kubectl
+    cmd: go build -o bin/ ./cmd/rise ./test/kubectl
+
+  run:
+    desc: Serve on a private PostgreSQL, with the data in .rise
+    deps: [build]
+    cmd: RISE_DATA_DIR="${RISE_DATA_DIR:-.rise}" bin/rise serve {{.CLI_ARGS}}
+
+  test:
+    desc: Run the tests, on real PostgreSQL and kubectl
+    deps: [build, golangci-lint]
+    # Some tests build and run programs, whose changes Go's result cache cannot see.
+    cmd: PATH="$PWD/bin:$PATH" RISETEST_KUBECTL="$PWD/bin/kubectl" go test -count=1 -timeout=30m ./... {{.CLI_ARGS}}
+
+  lint:
+    desc: Check the code, the tests and the module boundaries
+    deps: [golangci-lint]
+    cmds:
+      - bin/golangci-lint run --config depguard.yaml {{.CLI_ARGS}}
+      - bin/golangci-lint run {{.CLI_ARGS}}
+
+  fmt:
+    desc: Format the code
+    deps: [golangci-lint]
+    cmd: bin/golangci-lint fmt {{.CLI_ARGS}}
+
+  generate:
+    desc: Generate Go from the queries in sql/
+    deps: [sqlc]
+    cmd: bin/sqlc generate
+
+  check-generated:
+    desc: Fail if generated code or a go.mod is stale
+    deps: [sqlc]
+    cmds:
+      - bin/sqlc diff
+      - go mod tidy -diff
+      - go mod tidy -C tools -diff
+
+  bench:
+    desc: Measure API servers side by side
+    cmd: go run ./test/bench {{.CLI_ARGS}}
+
+  golangci-lint:
+    internal: true
+    cmd: go build -C tools -o ../bin/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+  sqlc:
+    internal: true
+    cmd: go build -C tools -o ../bin/ github.com/sqlc-dev/sqlc/cmd/sqlc
