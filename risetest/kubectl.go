@@ -56,7 +56,7 @@ var packageDir, _ = os.Getwd()
 // pinnedKubectl has the go command build kubectl into its cache, and say where.
 var pinnedKubectl = sync.OnceValues(func() (string, error) {
 	var diagnostics strings.Builder
-	cmd := exec.Command("go", "tool", "-n", "kubectl") //nolint:noctx // shared by all tests
+	cmd := exec.Command("go", "tool", "-n", "kubectl")
 	cmd.Dir, cmd.Stderr = packageDir, &diagnostics
 	path, err := cmd.Output()
 	if err != nil {

@@ -40,7 +40,7 @@ func TestServersAreSeparate(t *testing.T) {
 func TestReplicasShareDataAndTokens(t *testing.T) {
 	t.Parallel()
 	first := risetest.Start(t, risetest.WithCRDs("testdata/widgets.yaml"))
-	_, err := first.Kubectl(t, "---\n"+widget, "create", "-f", "-")
+	_, err := first.Kubectl(t, "---\n"+widget, "create", "--validate=false", "-f", "-")
 	require.NoError(t, err)
 
 	second := first.Replica(t, risetest.WithConfig(func(cfg *apiserver.Config) {
