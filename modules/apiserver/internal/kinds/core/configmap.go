@@ -1,0 +1,40 @@
+package core
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"rise.dev/rise/modules/apiserver/internal/gotype"
+	"rise.dev/rise/modules/apiserver/internal/registry"
+)
+
+func configMapKind() *registry.Kind {
+	kind := newCoreKind[corev1.ConfigMap]("ConfigMap", nil, "cm")
+	kind.Validate = gotype.Validator(validateConfigMap)
+	kind.Versions[0].Table = gotype.Table(
+		gotype.NameColumn[corev1.ConfigMap](),
+		gotype.Column[corev1.ConfigMap]{Name: "Data", Description: "How many keys it has.", Cell: func(configMap *corev1.ConfigMap) any {
+			return int64(len(configMap.Data) + len(configMap.BinaryData))
+		}},
+		gotype.AgeColumn[corev1.ConfigMap](),
+	)
+	return kind.Complete()
+}
+
+func validateConfigMap(write *registry.Write, configMap, _ *corev1.ConfigMap) field.ErrorList {
+	textSize, textErrs := validateData("data", configMap.Data)
+	binarySize, binaryErrs := validateData("binaryData", configMap.BinaryData)
+	for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
+		if _, repeated := configMap.Data[key]; repeated {
+			textErrs = append(textErrs, field.Invalid(field.NewPath("data").Key(key), key, "duplicate of key present in binaryData"))
+		}
+	}
+	errs := slices.Concat(validateImmutable(write, "data", "binaryData"), validateFinalizers(configMap.Finalizers), textErrs, binaryErrs)
+	if textSize+binarySize > corev1.MaxSecretSize {
+		errs = append(errs, field.TooLong(field.NewPath(""), "", corev1.MaxSecretSize))
+	}
+	return errs
+}

@@ -1,0 +1,36 @@
+package core
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/registry"
+)
+
+// validateData checks the keys of a ConfigMap's or a Secret's data, and adds up the sizes of the values.
+func validateData[V string | []byte](name string, data map[string]V) (size int, errs field.ErrorList) {
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		size += len(data[key])
+		if complaints := validation.IsConfigMapKey(key); len(complaints) > 0 {
+			errs = append(errs, invalid(field.NewPath(name).Key(key), key, complaints)...)
+		}
+	}
+	return size, errs
+}
+
+// validateImmutable refuses changes to these fields of an object that is marked immutable, and to the mark.
+func validateImmutable(write *registry.Write, names ...string) (errs field.ErrorList) {
+	if write.Old == nil || write.Old.Fields["immutable"] != true {
+		return nil
+	}
+	for _, name := range append([]string{"immutable"}, names...) {
+		if !object.Equal(write.Object.Fields[name], write.Old.Fields[name]) {
+			errs = append(errs, field.Forbidden(field.NewPath(name), "field is immutable when `immutable` is set"))
+		}
+	}
+	return errs
+}
