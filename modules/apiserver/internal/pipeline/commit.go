@@ -85,11 +85,11 @@ func (c *call) commit(ch *change) (*store.Record, error) {
 	case errors.Is(err, store.Claimed):
 		return nil, claimConflict(c.kind, obj.Name, ch.claims)
 	case errors.Is(err, store.OverQuota):
-		used, _, err := c.countNow(kind.Prefix(obj.Namespace))
+		used, err := c.Store.CountChildren(c.ctx, record.Parent, write.Quota.Prefix)
 		if err != nil {
 			return nil, err
 		}
-		return nil, apierrors.NewForbidden(c.kind.Resource(), obj.Name, ch.quota.Exceeded(max(used, ch.quota.Limit)))
+		return nil, apierrors.NewForbidden(c.kind.Resource(), ch.write.Name, ch.quota.Exceeded(max(used, ch.quota.Limit)))
 	}
 	return record, err
 }
@@ -98,14 +98,6 @@ func claimConflict(kind *registry.Kind, name string, claims []registry.Claim) er
 	conflict := apierrors.NewAlreadyExists(kind.Resource(), name)
 	conflict.ErrStatus.Message = fmt.Sprintf("%s %q cannot be stored: %s", kind.Resource(), name, claims[0].Conflict)
 	return conflict
-}
-
-func (c *call) countNow(prefix store.Key) (int64, bool, error) {
-	head, err := c.Store.Head(c.ctx)
-	if err != nil {
-		return 0, false, err
-	}
-	return c.Store.Count(c.ctx, store.Query{Prefix: prefix, At: head.Revision})
 }
 
 // laneOf names the queue that a write waits in. Leases have their own, so that no bulk load costs a leader its place.

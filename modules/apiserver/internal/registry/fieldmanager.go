@@ -60,8 +60,10 @@ func MergeTypeIn(converter managedfields.TypeConverter, gvk schema.GroupVersionK
 type mergeAdapter struct{ kind *Kind }
 
 func (a mergeAdapter) version(gvk schema.GroupVersionKind) (*Version, error) {
-	if version := a.kind.Version(gvk.Version); version != nil && gvk.Group == a.kind.Group {
-		return version, nil
+	for _, kind := range [...]*Kind{a.kind, a.kind.Twin} {
+		if kind != nil && gvk.Group == kind.Group && kind.Version(gvk.Version) != nil {
+			return kind.Version(gvk.Version), nil
+		}
 	}
 	// The field manager forgets the managers of a version that gives this error.
 	return nil, runtime.NewNotRegisteredErrForKind("rise", gvk)
@@ -110,8 +112,13 @@ func (a mergeAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVe
 	if !ok {
 		return nil, fmt.Errorf("cannot convert a %T", in)
 	}
-	if obj.APIVersion == version.Type.APIVersion {
+	switch {
+	case obj.APIVersion == version.Type.APIVersion:
 		return obj, nil
+	case a.kind.Twin != nil && version.Kind.View != nil:
+		return version.Kind.View.Present(obj)
+	case a.kind.Twin != nil:
+		return version.Kind.Twin.View.Absorb(obj, nil)
 	}
 	obj = obj.DeepCopy()
 	return obj, a.kind.Convert(context.Background(), []*object.Object{obj}, version)

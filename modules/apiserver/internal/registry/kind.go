@@ -51,6 +51,8 @@ type Kind struct {
 	Converter func(ctx context.Context, objects []*object.Object, to *Version) ([]*object.Object, error)
 	// View is set if the kind stores nothing itself, but shows the objects of others.
 	View *View
+	// Twin links a view and its only base, both ways. Their managed fields stay in the terms of the one that was written.
+	Twin *Kind
 
 	Traits
 	Hooks

@@ -18,7 +18,8 @@ import (
 
 // Kinds returns the kinds in the order of discovery. An Event is kept for eventLifetime after its last write.
 func Kinds(eventLifetime time.Duration) []*registry.Kind {
-	return []*registry.Kind{configMapKind(), secretKind(), serviceAccountKind(), leaseKind()}
+	event, newerEvent := eventKinds(eventLifetime)
+	return []*registry.Kind{configMapKind(), secretKind(), serviceAccountKind(), event, resourceQuotaKind(), newerEvent, leaseKind()}
 }
 
 // newCoreKind starts a kind of the core group that lives in any scope.
