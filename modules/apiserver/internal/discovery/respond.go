@@ -103,7 +103,7 @@ func (e *encoded) serve(w http.ResponseWriter, r *http.Request) {
 func Send(w http.ResponseWriter, r *http.Request, contentType, etag string, body io.ReadSeeker) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Etag", etag)
-	w.Header().Set("Vary", "Accept")
+	w.Header().Add("Vary", "Accept")
 	http.ServeContent(w, r, "", time.Time{}, body)
 }
 
