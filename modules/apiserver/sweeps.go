@@ -5,10 +5,15 @@ import (
 
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 	"rise.dev/rise/modules/apiserver/internal/registry"
+	"rise.dev/rise/modules/apiserver/internal/store"
+	"rise.dev/rise/modules/apiserver/internal/sweep"
 )
 
 // sweepKinds are the kinds through which users ask for a sweep.
 func sweepKinds() []*registry.Kind { return nil }
 
 // runSweeps does the background work, whenever this replica holds the lease, until ctx ends.
-func runSweeps(context.Context, *pipeline.Pipeline, Config) {}
+func runSweeps(ctx context.Context, p *pipeline.Pipeline, config Config) {
+	sweeper := &sweep.Sweeper{Pipeline: p, Logger: config.Logger, Retention: store.Retention{MaxAge: config.HistoryAge, MaxBytes: config.HistoryBytes}}
+	sweeper.Run(ctx)
+}

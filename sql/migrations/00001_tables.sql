@@ -111,6 +111,7 @@ CREATE TABLE rise.doubtful_owners (
     owner    uuid PRIMARY KEY,
     revision bigint NOT NULL
 );
+CREATE INDEX doubtful_owners_in_order ON rise.doubtful_owners (revision, owner);
 
 CREATE TABLE rise.claims (
     claim  uuid PRIMARY KEY,

@@ -71,4 +71,4 @@ WHERE deleted_at IS NOT NULL AND (deleted_at, key) > (@after_time::timestamptz, 
 ORDER BY deleted_at, key LIMIT @max_rows::int;
 
 -- name: ObjectsExpired :many
-SELECT key, revision FROM rise.objects WHERE expires_at < now() ORDER BY expires_at LIMIT @max_rows::int;
+SELECT key, revision FROM rise.objects WHERE expires_at < now() AND deleted_at IS NULL ORDER BY expires_at LIMIT @max_rows::int;

@@ -1,8 +1,15 @@
 -- name: OwnersDependents :many
 SELECT dependent, blocking FROM rise.owners WHERE owner = @owner AND dependent > @after::text ORDER BY dependent LIMIT @max_rows::int;
 
+-- name: OwnersBlocked :one
+SELECT EXISTS (SELECT FROM rise.owners WHERE owner = @owner AND blocking AND dependent <> @own_key::text);
+
 -- name: OwnersDoubtful :many
-SELECT owner, revision FROM rise.doubtful_owners WHERE owner >= @after AND (owner <> @after OR @from_start::boolean) ORDER BY owner LIMIT @max_rows::int;
+SELECT d.owner, d.revision, EXISTS (SELECT FROM rise.changes c WHERE c.revision = d.revision AND c.uid = d.owner) AS removed
+FROM rise.doubtful_owners d WHERE (d.revision, d.owner) > (@after_revision::bigint, @after_owner::uuid)
+ORDER BY d.revision, d.owner LIMIT @max_rows::int;
 
 -- name: OwnersSettle :exec
-DELETE FROM rise.doubtful_owners WHERE owner = @owner AND revision = @revision;
+-- A settlement that a crash undoes only costs another look, so it does not wait for the disk.
+DELETE FROM rise.doubtful_owners
+WHERE owner = @owner AND revision = @revision AND set_config('synchronous_commit', 'off', true) = 'off';

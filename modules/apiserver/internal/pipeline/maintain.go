@@ -1,9 +1,12 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
@@ -34,6 +37,33 @@ func (p *Pipeline) Load(ctx context.Context, key store.Key) (*Stored, error) {
 		return nil, errStale
 	}
 	return p.parse(kind, record)
+}
+
+// Lifecycle is the part of an object's metadata that decides when it is deleted.
+type Lifecycle struct {
+	DeletionTimestamp *metav1.Time            `json:"deletionTimestamp"`
+	Finalizers        []string                `json:"finalizers"`
+	OwnerReferences   []metav1.OwnerReference `json:"ownerReferences"`
+}
+
+// Lifecycle reads no more of a record than its metadata. It is zero, without any parsing, for a
+// nil record and for an object that has no owner and is not being deleted.
+func (p *Pipeline) Lifecycle(kind *registry.Kind, record *store.Record) (lifecycle Lifecycle, err error) {
+	if record == nil {
+		return lifecycle, nil
+	}
+	body, err := p.open(kind, record)
+	if err != nil {
+		return lifecycle, err
+	}
+	// Metadata comes first in a body, and managed fields last in it.
+	head, _, _ := bytes.Cut(body, []byte(`"managedFields":[`))
+	if !bytes.Contains(head, []byte(`"deletionTimestamp":"`)) && !bytes.Contains(head, []byte(`"ownerReferences":[`)) {
+		return lifecycle, nil
+	}
+	metadata := bytes.NewBuffer(bytes.TrimPrefix(body, []byte(`{"metadata":`)))
+	err = json.UnmarshalDecode(jsontext.NewDecoder(metadata, jsontext.AllowDuplicateNames(true)), &lifecycle)
+	return lifecycle, err
 }
 
 func (p *Pipeline) systemCall(ctx context.Context, stored *Stored) (*call, *registry.Write) {

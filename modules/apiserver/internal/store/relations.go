@@ -53,6 +53,32 @@ func (s *Store) Children(ctx context.Context, parent ID) iter.Seq2[Key, error] {
 	}, func(key string) Key { return Key(key) })
 }
 
+// ChildCollections lists the collections in which an object has children.
+func (s *Store) ChildCollections(ctx context.Context, parent ID) ([]string, error) {
+	collections, err := s.bulk.SweepsChildCollections(ctx, parent)
+	return collections, readError(err)
+}
+
+// Stamp is what a Record says about its body.
+type Stamp struct {
+	Key     Key
+	Version string
+	Shape   int64
+}
+
+// Stamps yields the stamps of the objects whose keys have a prefix, which ends in "/".
+func (s *Store) Stamps(ctx context.Context, prefix Key) iter.Seq2[Stamp, error] {
+	return paged(func(last queries.SweepsStampsRow) ([]queries.SweepsStampsRow, error) {
+		return s.bulk.SweepsStamps(ctx, queries.SweepsStampsParams{Prefix: string(prefix), After: max(last.Key, string(prefix)), MaxRows: lookupRows})
+	}, func(row queries.SweepsStampsRow) Stamp { return Stamp{Key(row.Key), row.Version, row.Shape} })
+}
+
+// Any reports whether some object's key has a prefix, which ends in "/".
+func (s *Store) Any(ctx context.Context, prefix Key) (bool, error) {
+	found, err := s.bulk.SweepsAnyWithPrefix(ctx, string(prefix))
+	return found, readError(err)
+}
+
 // Terminating yields the keys of the objects that are being deleted, oldest deletion first.
 func (s *Store) Terminating(ctx context.Context) iter.Seq2[Key, error] {
 	return paged(func(last queries.ObjectsTerminatingRow) ([]queries.ObjectsTerminatingRow, error) {
@@ -83,18 +109,30 @@ func (s *Store) Dependents(ctx context.Context, owner ID) iter.Seq2[Dependent, e
 	}, func(row queries.OwnersDependentsRow) Dependent { return Dependent{Key(row.Dependent), row.Blocking} })
 }
 
+// Blocked reports whether another object blocks the deletion of its owner.
+func (s *Store) Blocked(ctx context.Context, owner *Record) (bool, error) {
+	blocked, err := s.bulk.OwnersBlocked(ctx, queries.OwnersBlockedParams{Owner: owner.UID, OwnKey: string(owner.Key)})
+	return blocked, readError(err)
+}
+
 // Doubt says that an owner was removed, or was named from where it may not be, at a revision.
 type Doubt struct {
 	Owner    ID
 	Revision Revision
+	// Removed is true if the log shows that it was the owner's own change.
+	Removed bool
 }
 
-// DoubtfulOwners yields the doubts that have not been settled.
-func (s *Store) DoubtfulOwners(ctx context.Context) iter.Seq2[Doubt, error] {
-	return paged(func(last queries.RiseDoubtfulOwner) ([]queries.RiseDoubtfulOwner, error) {
-		params := queries.OwnersDoubtfulParams{After: last.Owner, FromStart: last.Revision == 0, MaxRows: lookupRows}
-		return s.bulk.OwnersDoubtful(ctx, params)
-	}, func(row queries.RiseDoubtfulOwner) Doubt { return Doubt{row.Owner, Revision(row.Revision)} })
+// DoubtfulOwners yields the unsettled doubts that were raised after one, or all after a zero one, oldest first.
+func (s *Store) DoubtfulOwners(ctx context.Context, after Doubt) iter.Seq2[Doubt, error] {
+	return paged(func(last queries.OwnersDoubtfulRow) ([]queries.OwnersDoubtfulRow, error) {
+		if last.Revision == 0 {
+			last.Revision, last.Owner = int64(after.Revision), after.Owner
+		}
+		return s.bulk.OwnersDoubtful(ctx, queries.OwnersDoubtfulParams{AfterRevision: last.Revision, AfterOwner: last.Owner, MaxRows: lookupRows})
+	}, func(row queries.OwnersDoubtfulRow) Doubt {
+		return Doubt{row.Owner, Revision(row.Revision), row.Removed}
+	})
 }
 
 // Settle drops a doubt whose dependents have all been seen to, unless it has been raised again since.

@@ -24,7 +24,9 @@ func (q *Queries) LeaseRelease(ctx context.Context, arg LeaseReleaseParams) erro
 }
 
 const leaseTake = `-- name: LeaseTake :execrows
-INSERT INTO rise.leases AS held (name, holder, expires_at) VALUES ($1, $2, now() + make_interval(secs => $3::float8))
+INSERT INTO rise.leases AS held (name, holder, expires_at)
+SELECT $1::text, $2::text, now() + make_interval(secs => $3::float8)
+WHERE NOT EXISTS (SELECT FROM rise.leases l WHERE l.name = $1::text AND l.holder <> $2::text AND l.expires_at >= now())
 ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
 WHERE held.holder = excluded.holder OR held.expires_at < now()
 `
@@ -35,6 +37,7 @@ type LeaseTakeParams struct {
 	Seconds float64
 }
 
+// Replicas that wait for the lease ask often. The first condition keeps their asking from being a write.
 func (q *Queries) LeaseTake(ctx context.Context, arg LeaseTakeParams) (int64, error) {
 	result, err := q.db.Exec(ctx, leaseTake, arg.Name, arg.Holder, arg.Seconds)
 	if err != nil {

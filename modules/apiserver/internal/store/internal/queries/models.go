@@ -3,8 +3,3 @@
 //   sqlc v1.31.1
 
 package queries
-
-type RiseDoubtfulOwner struct {
-	Owner    [16]byte
-	Revision int64
-}

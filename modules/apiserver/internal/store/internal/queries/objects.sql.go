@@ -81,7 +81,7 @@ func (q *Queries) ObjectsCount(ctx context.Context, arg ObjectsCountParams) (Obj
 }
 
 const objectsExpired = `-- name: ObjectsExpired :many
-SELECT key, revision FROM rise.objects WHERE expires_at < now() ORDER BY expires_at LIMIT $1::int
+SELECT key, revision FROM rise.objects WHERE expires_at < now() AND deleted_at IS NULL ORDER BY expires_at LIMIT $1::int
 `
 
 type ObjectsExpiredRow struct {

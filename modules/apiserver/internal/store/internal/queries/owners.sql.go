@@ -9,6 +9,22 @@ import (
 	"context"
 )
 
+const ownersBlocked = `-- name: OwnersBlocked :one
+SELECT EXISTS (SELECT FROM rise.owners WHERE owner = $1 AND blocking AND dependent <> $2::text)
+`
+
+type OwnersBlockedParams struct {
+	Owner  [16]byte
+	OwnKey string
+}
+
+func (q *Queries) OwnersBlocked(ctx context.Context, arg OwnersBlockedParams) (bool, error) {
+	row := q.db.QueryRow(ctx, ownersBlocked, arg.Owner, arg.OwnKey)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const ownersDependents = `-- name: OwnersDependents :many
 SELECT dependent, blocking FROM rise.owners WHERE owner = $1 AND dependent > $2::text ORDER BY dependent LIMIT $3::int
 `
@@ -45,25 +61,33 @@ func (q *Queries) OwnersDependents(ctx context.Context, arg OwnersDependentsPara
 }
 
 const ownersDoubtful = `-- name: OwnersDoubtful :many
-SELECT owner, revision FROM rise.doubtful_owners WHERE owner >= $1 AND (owner <> $1 OR $2::boolean) ORDER BY owner LIMIT $3::int
+SELECT d.owner, d.revision, EXISTS (SELECT FROM rise.changes c WHERE c.revision = d.revision AND c.uid = d.owner) AS removed
+FROM rise.doubtful_owners d WHERE (d.revision, d.owner) > ($1::bigint, $2::uuid)
+ORDER BY d.revision, d.owner LIMIT $3::int
 `
 
 type OwnersDoubtfulParams struct {
-	After     [16]byte
-	FromStart bool
-	MaxRows   int32
+	AfterRevision int64
+	AfterOwner    [16]byte
+	MaxRows       int32
 }
 
-func (q *Queries) OwnersDoubtful(ctx context.Context, arg OwnersDoubtfulParams) ([]RiseDoubtfulOwner, error) {
-	rows, err := q.db.Query(ctx, ownersDoubtful, arg.After, arg.FromStart, arg.MaxRows)
+type OwnersDoubtfulRow struct {
+	Owner    [16]byte
+	Revision int64
+	Removed  bool
+}
+
+func (q *Queries) OwnersDoubtful(ctx context.Context, arg OwnersDoubtfulParams) ([]OwnersDoubtfulRow, error) {
+	rows, err := q.db.Query(ctx, ownersDoubtful, arg.AfterRevision, arg.AfterOwner, arg.MaxRows)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []RiseDoubtfulOwner
+	var items []OwnersDoubtfulRow
 	for rows.Next() {
-		var i RiseDoubtfulOwner
-		if err := rows.Scan(&i.Owner, &i.Revision); err != nil {
+		var i OwnersDoubtfulRow
+		if err := rows.Scan(&i.Owner, &i.Revision, &i.Removed); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -75,7 +99,8 @@ func (q *Queries) OwnersDoubtful(ctx context.Context, arg OwnersDoubtfulParams) 
 }
 
 const ownersSettle = `-- name: OwnersSettle :exec
-DELETE FROM rise.doubtful_owners WHERE owner = $1 AND revision = $2
+DELETE FROM rise.doubtful_owners
+WHERE owner = $1 AND revision = $2 AND set_config('synchronous_commit', 'off', true) = 'off'
 `
 
 type OwnersSettleParams struct {
@@ -83,6 +108,7 @@ type OwnersSettleParams struct {
 	Revision int64
 }
 
+// A settlement that a crash undoes only costs another look, so it does not wait for the disk.
 func (q *Queries) OwnersSettle(ctx context.Context, arg OwnersSettleParams) error {
 	_, err := q.db.Exec(ctx, ownersSettle, arg.Owner, arg.Revision)
 	return err
