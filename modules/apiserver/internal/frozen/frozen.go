@@ -12,6 +12,7 @@ import (
 // Map is an immutable map with string keys. The zero value is empty.
 type Map[V any] struct {
 	entries btree.Map[string, V]
+	batch   *Batch // the batch that made this map, if any
 }
 
 // Get returns the value under key.
@@ -24,14 +25,14 @@ func (m Map[V]) Len() int { return m.entries.Len() }
 func (m Map[V]) With(key string, value V) Map[V] {
 	edited := m.entries.Copy() // marks only this call's copy of the header, so it is safe beside readers
 	edited.Set(key, value)
-	return Map[V]{*edited}
+	return Map[V]{entries: *edited}
 }
 
 // Without returns a map that lacks key.
 func (m Map[V]) Without(key string) Map[V] {
 	edited := m.entries.Copy()
 	edited.Delete(key)
-	return Map[V]{*edited}
+	return Map[V]{entries: *edited}
 }
 
 // Prefixed yields the entries whose key starts with prefix, in key order.
