@@ -2,10 +2,8 @@ package openapi
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 
-	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -28,9 +26,9 @@ var (
 
 // description is the schemas of one version of a kind.
 type description struct {
-	// model and listModel name the two entries of schemas.
+	// model and listModel name the two JSON members in schemas.
 	model, listModel string
-	schemas          map[string]*spec.Schema
+	schemas          []byte
 	// uses names shared models, and subresources those of them that a subresource takes.
 	uses         []string
 	subresources map[schema.GroupVersionKind]string
@@ -47,32 +45,7 @@ func (d *dialect) describe(version *registry.Version) (*description, error) {
 	if err != nil {
 		return nil, err
 	}
-	model := definedModel(version, version.Type.Kind)
-	if published == nil {
-		return nil, fmt.Errorf("the definition yields no schema named %s", model)
-	}
-	return d.newDescription(version, model, definedModel(version, version.Kind.Names.ListKind), published, nil), nil
-}
-
-// publishDefinition returns the schema that Kubernetes derives from a definition.
-func (d *dialect) publishDefinition(version *registry.Version) (*spec.Schema, error) {
-	definition, err := version.Kind.Source()
-	if err != nil {
-		return nil, err
-	}
-	model, options := definedModel(version, version.Type.Kind), builder.Options{V2: d.v2, IncludeSelectableFields: true}
-	if d.v2 {
-		document, err := builder.BuildOpenAPIV2(definition, version.Name, options)
-		if err != nil {
-			return nil, err
-		}
-		return d.models.finish(new(document.Definitions[model])), nil
-	}
-	document, err := builder.BuildOpenAPIV3(definition, version.Name, options)
-	if err != nil {
-		return nil, err
-	}
-	return document.Components.Schemas[model], nil
+	return d.describeDefined(version, published)
 }
 
 func (d *dialect) describeGoType(version *registry.Version, goType reflect.Type) (*description, error) {
@@ -81,36 +54,56 @@ func (d *dialect) describeGoType(version *registry.Version, goType reflect.Type)
 		return nil, err
 	}
 	made := d.models.describe(goType, mergeType.Schema)
-	return d.newDescription(version, modelName(goType), modelName(goType)+"List", made.schema, made.uses), nil
+	own, err := made.schema.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return d.complete(&description{model: modelName(goType), listModel: modelName(goType) + "List", uses: made.uses}, version, own, node{})
 }
 
 // describeAsOpaque says only that a kind's objects are objects.
 func (d *dialect) describeAsOpaque(version *registry.Version) (*description, error) {
-	opaque := new(spec.Schema).Typed("object", "")
-	return d.newDescription(version, definedModel(version, version.Type.Kind), definedModel(version, version.Kind.Names.ListKind), opaque, nil), nil
+	return d.describeDefined(version, []byte(`{"type":"object"}`))
 }
 
-func (d *dialect) newDescription(version *registry.Version, model, listModel string, own *spec.Schema, uses []string) *description {
-	gvk := version.Type.GroupVersionKind()
-	described := &description{
-		model: model, listModel: listModel,
-		schemas: map[string]*spec.Schema{
-			model:     ofKind(*own, gvk),
-			listModel: ofKind(d.listSchema(version, model), version.GroupVersion().WithKind(version.Kind.Names.ListKind)),
-		},
-		uses:         append([]string{objectMetaModel, listMetaModel, statusModel, patchModel, deleteOptionsModel}, uses...),
-		subresources: map[schema.GroupVersionKind]string{gvk: model},
+func (d *dialect) describeDefined(version *registry.Version, own []byte) (*description, error) {
+	extensions := node{}
+	var selectable []node
+	for _, field := range version.Selectable {
+		selectable = append(selectable, node{"fieldPath": field.Name})
+		extensions["x-kubernetes-selectable-fields"] = selectable
 	}
+	named := &description{model: definedModel(version, version.Type.Kind), listModel: definedModel(version, version.Kind.Names.ListKind)}
+	return d.complete(named, version, own, extensions)
+}
+
+// complete adds a kind's own schema, that of its list, and the models that its paths refer to.
+func (d *dialect) complete(described *description, version *registry.Version, own []byte, extensions node) (*description, error) {
+	list, err := d.listSchema(version, described.model).MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	gvk := version.Type.GroupVersionKind()
+	extensions[gvkExtension] = []node{gvkNode(gvk)}
+	if described.schemas, err = appendSchema(nil, described.model, own, extensions); err != nil {
+		return nil, err
+	}
+	extensions[gvkExtension] = []node{gvkNode(version.GroupVersion().WithKind(version.Kind.Names.ListKind))}
+	if described.schemas, err = appendSchema(append(described.schemas, ','), described.listModel, list, extensions); err != nil {
+		return nil, err
+	}
+	described.uses = append([]string{objectMetaModel, listMetaModel, statusModel, patchModel, deleteOptionsModel}, described.uses...)
+	described.subresources = map[schema.GroupVersionKind]string{gvk: described.model}
 	for _, sub := range version.Subresources() {
 		if value, err := scheme.Scheme.New(sub.Kind); err == nil && sub.Kind != gvk {
 			name := d.models.add(reflect.TypeOf(value).Elem(), sub.Kind)
 			described.subresources[sub.Kind], described.uses = name, append(described.uses, name)
 		}
 	}
-	return described
+	return described, nil
 }
 
-func (d *dialect) listSchema(version *registry.Version, model string) spec.Schema {
+func (d *dialect) listSchema(version *registry.Version, model string) *spec.Schema {
 	typeDocs := metav1.TypeMeta{}.SwaggerDoc()
 	list := new(spec.Schema).Typed("object", "").WithRequired("items").
 		WithDescription(fmt.Sprintf("%s is a list of %s", version.Kind.Names.ListKind, version.Type.Kind)).
@@ -118,16 +111,7 @@ func (d *dialect) listSchema(version *registry.Version, model string) spec.Schem
 		SetProperty("kind", *spec.StringProperty().WithDescription(typeDocs["kind"])).
 		SetProperty("metadata", *d.models.reference(listMetaModel).WithDescription(metav1.List{}.SwaggerDoc()["metadata"])).
 		SetProperty("items", *spec.ArrayProperty(d.models.reference(model)).WithDescription("List of " + version.Kind.Names.Plural + "."))
-	return *d.models.finish(list)
-}
-
-// ofKind returns a copy of a schema that clients can find by its kind.
-func ofKind(described spec.Schema, gvk schema.GroupVersionKind) *spec.Schema {
-	extensions := spec.Extensions{}
-	maps.Copy(extensions, described.Extensions)
-	extensions[gvkExtension] = []node{gvkNode(gvk)}
-	described.Extensions = extensions
-	return &described
+	return d.models.finish(list)
 }
 
 func gvkNode(gvk schema.GroupVersionKind) node {

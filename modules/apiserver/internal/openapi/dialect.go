@@ -2,14 +2,12 @@ package openapi
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/kube-openapi/pkg/handler3"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"rise.dev/rise/modules/apiserver/internal/discovery"
 	"rise.dev/rise/modules/apiserver/internal/object"
@@ -86,18 +84,11 @@ func members(value node) ([]byte, error) {
 	return encoded[1 : len(encoded)-1], nil
 }
 
-// schemaMembers is members for schemas, which encode themselves and need no second pass.
-func schemaMembers(schemas map[string]*spec.Schema) ([]byte, error) {
-	var text []byte
-	for i, name := range slices.Sorted(maps.Keys(schemas)) {
-		encoded, err := schemas[name].MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = append(append(object.AppendString(text, name), ':'), encoded...)
+// appendSchema appends an encoded schema as a member of an object, with some extensions added to it.
+func appendSchema(text []byte, name string, encoded []byte, extensions node) ([]byte, error) {
+	added, err := members(extensions)
+	if len(added) > 0 && string(encoded) != "{}" {
+		added = append(added, ',')
 	}
-	return text, nil
+	return slices.Concat(object.AppendString(text, name), []byte(":{"), added, encoded[1:]), err
 }

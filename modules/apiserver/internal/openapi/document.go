@@ -60,11 +60,7 @@ func (f format) kindPart(version *registry.Version, describe func(*registry.Vers
 	if err != nil {
 		return nil, err
 	}
-	schemas, err := schemaMembers(described.schemas)
-	if err != nil {
-		return nil, err
-	}
-	return f.newPart(paths, schemas, f.models.closure(described.uses))
+	return f.newPart(paths, described.schemas, f.models.closure(described.uses))
 }
 
 func (f format) buildKind(version *registry.Version) (*part, error) {
@@ -81,7 +77,7 @@ func (f format) buildKind(version *registry.Version) (*part, error) {
 }
 
 func (f format) buildModel(name string) (*part, error) {
-	schemas, err := schemaMembers(f.models.schemas(name))
+	schemas, err := f.models.encode(name)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ import (
 type model struct {
 	schema *spec.Schema
 	uses   []string
+	// extensions name the kind, if the type is one.
+	extensions node
 }
 
 // library holds the models of Go types in one dialect. It is bounded by the types in the program.
@@ -75,8 +77,7 @@ func (l *library) describe(goType reflect.Type, merging *smdschema.Schema) *mode
 func (l *library) add(goType reflect.Type, gvk schema.GroupVersionKind) string {
 	l.lock.Lock()
 	defer l.lock.Unlock()
-	made := l.ofStruct(goType, nil)
-	l.models[modelName(goType)] = &model{schema: ofKind(*made.schema, gvk), uses: made.uses}
+	l.ofStruct(goType, nil).extensions = node{gvkExtension: []node{gvkNode(gvk)}}
 	return modelName(goType)
 }
 
@@ -114,9 +115,14 @@ func (l *library) closure(names []string) []string {
 	return slices.Collect(maps.Keys(seen))
 }
 
-// schemas returns one model of a closure under its name.
-func (l *library) schemas(name string) map[string]*spec.Schema {
+// encode returns one model of a closure as a member of an object.
+func (l *library) encode(name string) ([]byte, error) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
-	return map[string]*spec.Schema{name: l.find(name).schema}
+	found := l.find(name)
+	encoded, err := found.schema.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return appendSchema(nil, name, encoded, found.extensions)
 }
