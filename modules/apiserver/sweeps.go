@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 
+	"rise.dev/rise/modules/apiserver/internal/kinds/migrations"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
@@ -10,7 +11,7 @@ import (
 )
 
 // sweepKinds are the kinds through which users ask for a sweep.
-func sweepKinds() []*registry.Kind { return nil }
+func sweepKinds() []*registry.Kind { return []*registry.Kind{migrations.Kind()} }
 
 // runSweeps does the background work, whenever this replica holds the lease, until ctx ends.
 func runSweeps(ctx context.Context, p *pipeline.Pipeline, config Config) {

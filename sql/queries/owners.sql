@@ -5,8 +5,9 @@ SELECT dependent, blocking FROM rise.owners WHERE owner = @owner AND dependent >
 SELECT EXISTS (SELECT FROM rise.owners WHERE owner = @owner AND blocking AND dependent <> @own_key::text);
 
 -- name: OwnersDoubtful :many
-SELECT d.owner, d.revision, EXISTS (SELECT FROM rise.changes c WHERE c.revision = d.revision AND c.uid = d.owner) AS removed
-FROM rise.doubtful_owners d WHERE (d.revision, d.owner) > (@after_revision::bigint, @after_owner::uuid)
+SELECT d.owner, d.revision, coalesce(c.key, '')::text AS key, coalesce(c.uid = d.owner, false)::boolean AS removed
+FROM rise.doubtful_owners d LEFT JOIN rise.changes c ON c.revision = d.revision
+WHERE (d.revision, d.owner) > (@after_revision::bigint, @after_owner::uuid)
 ORDER BY d.revision, d.owner LIMIT @max_rows::int;
 
 -- name: OwnersSettle :exec

@@ -119,7 +119,8 @@ func (s *Store) Blocked(ctx context.Context, owner *Record) (bool, error) {
 type Doubt struct {
 	Owner    ID
 	Revision Revision
-	// Removed is true if the log shows that it was the owner's own change.
+	// Key is the object that changed then, and Removed says that it was the owner. Both are zero once the log has lost the change.
+	Key     Key
 	Removed bool
 }
 
@@ -131,7 +132,7 @@ func (s *Store) DoubtfulOwners(ctx context.Context, after Doubt) iter.Seq2[Doubt
 		}
 		return s.bulk.OwnersDoubtful(ctx, queries.OwnersDoubtfulParams{AfterRevision: last.Revision, AfterOwner: last.Owner, MaxRows: lookupRows})
 	}, func(row queries.OwnersDoubtfulRow) Doubt {
-		return Doubt{row.Owner, Revision(row.Revision), row.Removed}
+		return Doubt{row.Owner, Revision(row.Revision), Key(row.Key), row.Removed}
 	})
 }
 

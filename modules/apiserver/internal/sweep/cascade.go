@@ -25,7 +25,7 @@ var accessCollections = []string{
 
 // isAccess reports whether a collection holds policy or identities, which controllers need for as long as their finalizers run.
 func isAccess(collection string) bool {
-	return slices.Contains(accessCollections, collection) || strings.HasSuffix(collection, "s.rbac.authorization.k8s.io")
+	return slices.Contains(accessCollections, collection) || strings.HasSuffix(collection, ".rbac.authorization.k8s.io")
 }
 
 // isContent reports whether a collection holds neither access nor scopes.
@@ -109,13 +109,13 @@ func (l *leader) treeDrained(ctx context.Context, parent *pipeline.Stored, w *wa
 func (l *leader) deleteContained(ctx context.Context, keys iter.Seq2[store.Key, error], container *pipeline.Stored, reason Reason) error {
 	return l.pass(ctx, keys, func(stored *pipeline.Stored) error {
 		// A leader that is late may be looking into a newer container of the same name.
-		inside := stored.Record.Parent == container.Record.UID
+		inside, propagation := stored.Record.Parent == container.Record.UID, metav1.DeletePropagationBackground
 		if reason == DefinitionDeleted {
-			inside = strings.HasPrefix(stored.Kind().Origin, string(container.Object.UID))
+			inside, propagation = strings.HasPrefix(stored.Kind().Origin, string(container.Object.UID)), ""
 		}
 		if !inside {
 			return nil
 		}
-		return l.delete(ctx, Deletion{stored, reason, causeOf(container)}, metav1.DeletePropagationBackground)
+		return l.delete(ctx, Deletion{stored, reason, causeOf(container)}, propagation)
 	})
 }

@@ -43,7 +43,7 @@ func (l *leader) findDoubts(ctx context.Context, _ task) error {
 			return err
 		}
 		l.doubts.last = doubt
-		l.queue.Add(task{job: l.jobs.settle, doubt: doubt})
+		l.addDoubt(doubt)
 	}
 	return nil
 }
@@ -190,7 +190,7 @@ func (c *collector) park(kind schema.GroupKind) {
 		return parked
 	})
 	if c.catalog().Kinds.ByKind(kind) != nil {
-		c.queue.Add(task{job: c.jobs.settle, doubt: c.doubt}) // it was defined just now
+		c.addDoubt(c.doubt) // it was defined just now
 	}
 }
 

@@ -39,10 +39,12 @@ func (l *leader) wake(uid store.ID) {
 	}
 }
 
-// isOurs reports whether removing a finalizer is the sweeper's job.
-func isOurs(kind *registry.Kind, finalizer string) bool {
-	return finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents ||
-		kind.Cleanup != nil && finalizer == kind.Cleanup.Finalizer
+// awaitsSweep reports whether one of the finalizers is the sweeper's to remove.
+func awaitsSweep(kind *registry.Kind, finalizers []string) bool {
+	return slices.ContainsFunc(finalizers, func(name string) bool {
+		return name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents ||
+			kind.Cleanup != nil && name == kind.Cleanup.Finalizer
+	})
 }
 
 func holds(obj *object.Object, finalizer string) bool {
@@ -53,7 +55,7 @@ func holds(obj *object.Object, finalizer string) bool {
 func (l *leader) finish(ctx context.Context, t task) error {
 	return l.with(ctx, t.key, func(stored *pipeline.Stored) error {
 		kind, obj := stored.Kind(), stored.Object
-		if !slices.ContainsFunc(obj.Finalizers, func(name string) bool { return isOurs(kind, name) && holds(obj, name) }) {
+		if obj.DeletionTimestamp == nil || !awaitsSweep(kind, obj.Finalizers) {
 			l.waits.take(stored.Record.UID)
 			return nil
 		}
@@ -65,7 +67,6 @@ func (l *leader) finish(ctx context.Context, t task) error {
 			return known
 		})
 
-		// Dependents are set free before a cascade can reach an owner of theirs.
 		if holds(obj, metav1.FinalizerOrphanDependents) {
 			w.dependentsDeleted = false
 			if err := l.orphanDependents(ctx, stored); err != nil {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"rise.dev/rise/modules/apiserver/internal/kinds/migrations"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
+	"rise.dev/rise/modules/apiserver/internal/quota"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
 )
@@ -66,18 +68,27 @@ func (l *leader) survey(ctx context.Context, _ task) error {
 	l.doubts.fromStart.Store(true)
 	l.add(l.jobs.findDoubts, "")
 	l.add(l.jobs.grantNames, "")
-	for key, err := range l.store.Terminating(ctx) {
-		if err != nil {
-			return err
-		}
-		l.add(l.jobs.finish, key)
-	}
 	for kind := range catalog.Kinds.All() {
 		if kind.Origin != "" {
 			l.add(l.jobs.rebuild, store.Key(kind.Collection))
 		}
 	}
-	return nil
+	for key := range quota.All(catalog) {
+		l.add(l.jobs.recount, key)
+	}
+	for key, err := range l.collection(ctx, migrations.Collection) {
+		if err != nil {
+			return err
+		}
+		l.add(l.jobs.migrate, key)
+	}
+	// Most wait only for controllers, and need no task. One that cannot be read gets one, which reports that.
+	return inParallel(l.store.Terminating(ctx), func(key store.Key) error {
+		if stored, err := l.Pipeline.Load(ctx, key); err != nil || stored != nil && awaitsSweep(stored.Kind(), stored.Object.Finalizers) {
+			l.add(l.jobs.finish, key)
+		}
+		return nil
+	})
 }
 
 // notice queues the tasks that one change may have given work.
@@ -87,10 +98,21 @@ func (l *leader) notice(change *store.Change) {
 	if kind == nil {
 		return
 	}
-	if kind.Collection == registry.DefinitionCollection {
+	switch {
+	case kind.Collection == registry.DefinitionCollection:
 		l.noticeDefinition(catalog, change.Key)
+	case kind.Collection == quota.Collection:
+		l.add(l.jobs.recount, change.Key)
+	case kind.Collection == migrations.Collection && change.Before == nil:
+		l.add(l.jobs.migrate, change.Key)
 	}
+	if kind.Namespaced() && (change.Before == nil || change.After == nil) {
+		l.noticeCount(catalog, kind, change.Key)
+	}
+	l.noticeLifecycle(catalog, kind, change)
+}
 
+func (l *leader) noticeLifecycle(catalog *registry.Catalog, kind *registry.Kind, change *store.Change) {
 	// A body that cannot be read counts as plain here. The task that loads it reports the fault.
 	before, _ := l.Pipeline.Lifecycle(kind, change.Before)
 	after, _ := l.Pipeline.Lifecycle(kind, change.After)
@@ -102,7 +124,7 @@ func (l *leader) notice(change *store.Change) {
 		if kind.Origin != "" && catalog.Definition(kind.Collection).Terminating {
 			l.add(l.jobs.finish, definitionKey(kind.Collection))
 		}
-	case released && slices.ContainsFunc(after.Finalizers, func(name string) bool { return isOurs(kind, name) }):
+	case released && awaitsSweep(kind, after.Finalizers):
 		l.add(l.jobs.finish, change.Key)
 	}
 	if released {
@@ -132,7 +154,7 @@ func (l *leader) noticeDefinition(catalog *registry.Catalog, key store.Key) {
 	if definition := catalog.Definition(name); definition != nil && definition.Kind != nil {
 		l.add(l.jobs.rebuild, store.Key(name))
 		for _, doubt := range l.doubts.parked.take(definition.Kind.GroupKind()) {
-			l.queue.Add(task{job: l.jobs.settle, doubt: doubt})
+			l.addDoubt(doubt)
 		}
 	}
 }

@@ -38,11 +38,11 @@ type leader struct {
 // jobs are fields rather than variables because they queue one another.
 type jobs struct {
 	survey, finish, report, findDoubts, settle, collect *job
-	grantNames, rebuild, expire, trim                   *job
+	grantNames, rebuild, expire, trim, recount, migrate *job
 }
 
 func newLeader(s *Sweeper) *leader {
-	// A prompt job may take a third of the time, and a lazy one a twentieth.
+	// A prompt job rests just enough for a burst of changes to share a run. A lazy one takes at most a twentieth of the time.
 	prompt := func(name string, run func(*leader, context.Context, task) error) *job {
 		return &job{name: name, run: run, minRest: 10 * time.Millisecond, restFactor: 2, maxRest: 50 * time.Millisecond}
 	}
@@ -60,12 +60,24 @@ func newLeader(s *Sweeper) *leader {
 		rebuild:    prompt("term rebuild", (*leader).rebuild),
 		expire:     prompt("expiry", (*leader).expire),
 		trim:       prompt("log trimming", (*leader).trim),
+		recount:    &job{name: "quota status", run: (*leader).recount, minRest: 50 * time.Millisecond, restFactor: 10, maxRest: 5 * time.Second},
+		migrate:    prompt("storage migration", (*leader).migrate),
 	}}
 }
 
-func (l *leader) perform(ctx context.Context, t task) error { return t.job.run(l, ctx, t) }
+// run sweeps until ctx ends.
+func (l *leader) run(ctx context.Context) {
+	var following sync.WaitGroup
+	following.Go(func() { l.follow(ctx) })
+	l.queue.run(ctx, func(t task) error { return t.job.run(l, ctx, t) })
+	following.Wait()
+}
 
 func (l *leader) add(job *job, key store.Key) { l.queue.Add(task{job: job, key: key}) }
+
+func (l *leader) addDoubt(doubt store.Doubt) {
+	l.queue.Add(task{job: l.jobs.settle, key: doubt.Key, doubt: doubt})
+}
 
 // catalog is the latest that this replica has. It is at least as new as every object loaded so far.
 func (l *leader) catalog() *registry.Catalog {

@@ -44,19 +44,23 @@ type queue struct {
 }
 
 func newQueue(logger *slog.Logger) queue {
-	return queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](firstRetry, lastRetry)), logger}
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[task]{Queue: &lanes{waiting: map[string][]task{}}})
+	return queue{workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[task](firstRetry, lastRetry),
+		workqueue.TypedRateLimitingQueueConfig[task]{
+			DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[task]{Queue: fair}),
+		}), logger}
 }
 
 // run performs tasks until ctx ends. One that fails is tried again, later each time.
-func (q queue) run(ctx context.Context, perform func(context.Context, task) error) {
-	defer context.AfterFunc(ctx, q.ShutDown)()
+func (q queue) run(ctx context.Context, perform func(task) error) {
+	context.AfterFunc(ctx, q.ShutDown)
 	var running sync.WaitGroup
 	defer running.Wait()
 	inTurn, all := make(chan struct{}, slots), make(chan struct{}, maxTasks)
 	for {
 		next, closed := q.Get()
 		if closed || ctx.Err() != nil {
-			q.ShutDown()
 			return
 		}
 		all <- struct{}{}
@@ -65,7 +69,7 @@ func (q queue) run(ctx context.Context, perform func(context.Context, task) erro
 			started := time.Now()
 			yield := sync.OnceFunc(func() { <-inTurn })
 			timer := time.AfterFunc(turn, yield)
-			err := perform(ctx, next)
+			err := perform(next)
 			timer.Stop()
 			yield()
 			<-all

@@ -60,10 +60,9 @@ type Cause struct {
 
 // Run sweeps whenever this replica holds the lease, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context) {
-	database := s.Pipeline.Store
 	for ctx.Err() == nil {
 		// While the database is away, the store reports it.
-		if held, _ := database.TakeLease(ctx, leaseName, leaseDuration); held {
+		if held, _ := s.takeLease(ctx); held {
 			s.lead(ctx)
 		}
 		select {
@@ -73,9 +72,16 @@ func (s *Sweeper) Run(ctx context.Context) {
 	}
 	release, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	if err := database.ReleaseLease(release, leaseName); err != nil {
+	if err := s.Pipeline.Store.ReleaseLease(release, leaseName); err != nil {
 		s.Logger.Warn("the sweeper's lease could not be released, and will run out", "error", err)
 	}
+}
+
+// takeLease is not cut short when ctx ends, since its statement could then land after the release.
+func (s *Sweeper) takeLease(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseDuration/2)
+	defer cancel()
+	return s.Pipeline.Store.TakeLease(ctx, leaseName, leaseDuration)
 }
 
 // lead sweeps until the lease is lost or ctx ends.
@@ -84,17 +90,15 @@ func (s *Sweeper) lead(ctx context.Context) {
 	lapse := time.AfterFunc(leaseDuration, resign)
 	defer lapse.Stop()
 
-	l := newLeader(s)
-	var loops sync.WaitGroup
-	loops.Go(func() { l.queue.run(ctx, l.perform) })
-	loops.Go(func() { l.follow(ctx) })
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { newLeader(s).run(ctx) })
 	for ctx.Err() == nil {
 		select {
 		case <-time.After(renewEvery):
 		case <-ctx.Done():
 			continue
 		}
-		switch held, err := s.Pipeline.Store.TakeLease(ctx, leaseName, leaseDuration); {
+		switch held, err := s.takeLease(ctx); {
 		case held:
 			lapse.Reset(leaseDuration)
 		case err == nil:
@@ -102,5 +106,5 @@ func (s *Sweeper) lead(ctx context.Context) {
 		}
 	}
 	resign()
-	loops.Wait()
+	sweeping.Wait()
 }

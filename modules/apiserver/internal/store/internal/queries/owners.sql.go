@@ -61,8 +61,9 @@ func (q *Queries) OwnersDependents(ctx context.Context, arg OwnersDependentsPara
 }
 
 const ownersDoubtful = `-- name: OwnersDoubtful :many
-SELECT d.owner, d.revision, EXISTS (SELECT FROM rise.changes c WHERE c.revision = d.revision AND c.uid = d.owner) AS removed
-FROM rise.doubtful_owners d WHERE (d.revision, d.owner) > ($1::bigint, $2::uuid)
+SELECT d.owner, d.revision, coalesce(c.key, '')::text AS key, coalesce(c.uid = d.owner, false)::boolean AS removed
+FROM rise.doubtful_owners d LEFT JOIN rise.changes c ON c.revision = d.revision
+WHERE (d.revision, d.owner) > ($1::bigint, $2::uuid)
 ORDER BY d.revision, d.owner LIMIT $3::int
 `
 
@@ -75,6 +76,7 @@ type OwnersDoubtfulParams struct {
 type OwnersDoubtfulRow struct {
 	Owner    [16]byte
 	Revision int64
+	Key      string
 	Removed  bool
 }
 
@@ -87,7 +89,12 @@ func (q *Queries) OwnersDoubtful(ctx context.Context, arg OwnersDoubtfulParams) 
 	var items []OwnersDoubtfulRow
 	for rows.Next() {
 		var i OwnersDoubtfulRow
-		if err := rows.Scan(&i.Owner, &i.Revision, &i.Removed); err != nil {
+		if err := rows.Scan(
+			&i.Owner,
+			&i.Revision,
+			&i.Key,
+			&i.Removed,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
