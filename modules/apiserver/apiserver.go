@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"rise.dev/rise/modules/apiserver/internal/audit"
 	"rise.dev/rise/modules/apiserver/internal/httpapi"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 	"rise.dev/rise/modules/apiserver/internal/registry"
@@ -22,6 +23,7 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/token"
 	"rise.dev/rise/modules/apiserver/internal/watch"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 const (
@@ -70,11 +72,11 @@ func (s *Server) start(ctx, background context.Context, sealer *seal.Sealer) err
 		return err
 	}
 	hub := watch.NewHub(s.store, s.config.WatchBufferBytes)
-	catalog := registry.NewCatalog(builtInKinds(s.config, hooks))
+	catalog := registry.NewCatalog(s.builtInKinds(hooks), s.config.OperatorIdentities)
 	if err := s.store.Follow(ctx, catalog, catalog.IndexedCollections(), hub); err != nil {
 		return err
 	}
-	s.pipeline = &pipeline.Pipeline{Store: s.store, Hub: hub, Sealer: sealer}
+	s.pipeline = &pipeline.Pipeline{Store: s.store, Hub: hub, Sealer: sealer, Audit: audit.New(s.config.Audit, s.config.Logger)}
 	hooks.attach(s.pipeline)
 	attachQuota(s.pipeline)
 	if err := seed(ctx, s.pipeline); err != nil {
@@ -107,7 +109,13 @@ func (s *Server) loadSigningKey(ctx context.Context, sealer *seal.Sealer) error 
 
 // AdminToken mints a token of the operator "admin". It is valid for 30 days.
 func (s *Server) AdminToken() (string, error) {
-	return s.tokens.Mint(token.Access, token.Claims{Claims: jwt.Claims{Subject: "user:admin"}}, adminTokenLifetime)
+	const subject = "user:" + v1alpha1.AdminUser
+	catalog, err := s.pipeline.Catalog(context.Background())
+	if err != nil {
+		return "", err
+	}
+	uid, _ := catalog.Policy.UID(subject)
+	return s.tokens.Mint(token.Access, token.Claims{Claims: jwt.Claims{Subject: subject}, UID: uid}, adminTokenLifetime)
 }
 
 // Serve speaks TLS on the listener until ctx ends, and then lets the requests under way finish.

@@ -3,8 +3,11 @@ package apiserver
 import (
 	"cmp"
 	"crypto/tls"
+	"io"
 	"log/slog"
 	"time"
+
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 // Config configures a Server. The first four fields are required.
@@ -16,6 +19,10 @@ type Config struct {
 	PublicURL string
 	TLS       *tls.Config
 	Logger    *slog.Logger
+	// Audit receives the audit log, one record in each Write. Nil keeps none.
+	Audit io.Writer
+	// OperatorIdentities are the logins whose Users are operators, besides the User "admin".
+	OperatorIdentities []v1alpha1.Login
 
 	// The change log is kept for HistoryAge (24 hours) or up to HistoryBytes (2 GiB), whichever is less.
 	HistoryAge   time.Duration

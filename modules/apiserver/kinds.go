@@ -3,21 +3,30 @@ package apiserver
 import (
 	"slices"
 
+	"rise.dev/rise/modules/apiserver/internal/kinds/access"
 	"rise.dev/rise/modules/apiserver/internal/kinds/definitions"
+	"rise.dev/rise/modules/apiserver/internal/kinds/families"
 	"rise.dev/rise/modules/apiserver/internal/kinds/scopes"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 )
 
 // builtInKinds lists the compiled-in kinds in the order of discovery. Of two with the same
 // plural, kubectl takes the one whose group comes first.
-func builtInKinds(config Config, hooks *webhooks) []*registry.Kind {
-	scopeKinds := scopes.Kinds()
+func (s *Server) builtInKinds(hooks *webhooks) []*registry.Kind {
+	namespace, scopeKinds := scopes.Kinds()
+	for _, kind := range hooks.kinds {
+		kind.OperatorOnly = true // admission sees and steers every tenant's writes
+	}
 	return slices.Concat(
-		scopeKinds[:1], // Namespace
-		coreKinds(config),
+		[]*registry.Kind{namespace},
+		coreKinds(s.config),
+		access.ReviewKinds(s.tokens),
+		access.RBACKinds(),
 		hooks.kinds,
 		[]*registry.Kind{definitions.Kind(hooks.converters)},
 		sweepKinds(),
-		scopeKinds[1:],
+		scopeKinds,
+		access.NativeKinds(),
+		[]*registry.Kind{families.Kind()},
 	)
 }

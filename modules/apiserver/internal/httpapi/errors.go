@@ -24,7 +24,7 @@ func (s *Server) fail(err error, c echo.Context) {
 	}
 	status := pipeline.StatusOf(err)
 	if status.Code >= http.StatusInternalServerError && c.Request().Context().Err() == nil {
-		s.Logger.Warn("a request failed", "id", c.Response().Header().Get(requestIDHeader),
+		s.Logger.Warn("a request failed", "id", requestID(c),
 			"method", c.Request().Method, "path", c.Request().URL.Path, "error", err)
 	}
 	if c.Response().Committed {

@@ -26,6 +26,8 @@ const (
 // format is how one response is written.
 type format struct {
 	yaml, pretty bool
+	// version describes the list and its columns. The items of a mixed list have versions of their own.
+	version *registry.Version
 	// as is empty for the objects themselves; metaVersion is the apiVersion of anything else.
 	as, metaVersion string
 	// include says what a Table's row carries of its object.
@@ -52,7 +54,7 @@ func negotiate(accept string, request *pipeline.Request) (*format, error) {
 		case clause.Params["g"] != metav1.GroupName || clause.Params["v"] != "v1" && clause.Params["v"] != "v1beta1":
 		case chosen.as == asTable:
 			return chosen, chosen.readInclude(request.Query.Get("includeObject"))
-		case chosen.as == asMetadataList && isCollection(request.Verb),
+		case chosen.as == asMetadataList && (isCollection(request.Verb) || request.Verb == ""),
 			chosen.as == asMetadata && request.Verb != "list" && request.Verb != "deletecollection":
 			return chosen, nil
 		}
@@ -82,7 +84,7 @@ func (f *format) appendOne(dst []byte, item pipeline.Item) (_ []byte, err error)
 	if f.as != asTable {
 		return f.appendElement(dst, item)
 	}
-	if dst, err = f.appendListStart(dst, item.Version); err != nil {
+	if dst, err = f.appendListStart(dst); err != nil {
 		return nil, err
 	}
 	if dst, err = f.appendElement(dst, item); err != nil {
@@ -92,8 +94,8 @@ func (f *format) appendOne(dst []byte, item pipeline.Item) (_ []byte, err error)
 }
 
 // appendListStart opens a list, up to and including the bracket of its elements.
-func (f *format) appendListStart(dst []byte, version *registry.Version) ([]byte, error) {
-	apiVersion, kind := version.Type.APIVersion, version.Kind.Names.ListKind
+func (f *format) appendListStart(dst []byte) ([]byte, error) {
+	apiVersion, kind := f.version.Type.APIVersion, f.version.Kind.Names.ListKind
 	if f.as != "" {
 		apiVersion, kind = f.metaVersion, f.as
 	}
@@ -104,7 +106,7 @@ func (f *format) appendListStart(dst []byte, version *registry.Version) ([]byte,
 	}
 	var columns []metav1.TableColumnDefinition
 	if !f.columnsSent {
-		columns, f.columnsSent = version.Table().Columns, true
+		columns, f.columnsSent = f.version.Table().Columns, true
 	}
 	dst, err := appendMarshalled(append(dst, `,"columnDefinitions":`...), columns)
 	return append(dst, `,"rows":[`...), err
@@ -141,7 +143,7 @@ func (f *format) appendRow(dst []byte, item pipeline.Item) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	cells, err := item.Version.Table().Cells(obj)
+	cells, err := f.version.Table().Cells(obj)
 	if err != nil {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 func writeOne(out *stream, f *format, response *pipeline.Response) (err error) {
-	if response.Status != nil {
-		out.buffer, err = appendMarshalled(out.buffer, response.Status)
+	if response.Value != nil {
+		out.buffer, err = appendMarshalled(out.buffer, response.Value)
 	} else {
 		out.buffer, err = f.appendOne(out.buffer, *response.Item)
 	}
@@ -39,7 +39,7 @@ func writeList(out *stream, f *format, response *pipeline.Response) (err error) 
 	if f.yaml {
 		return writeYAMLList(out, f, response)
 	}
-	if out.buffer, err = f.appendListStart(out.buffer, response.Version); err != nil {
+	if out.buffer, err = f.appendListStart(out.buffer); err != nil {
 		return err
 	}
 	first := true
@@ -100,7 +100,7 @@ func writeYAMLList(out *stream, f *format, response *pipeline.Response) error {
 	if err != nil {
 		return err
 	}
-	envelope, err := f.appendListStart(nil, response.Version)
+	envelope, err := f.appendListStart(nil)
 	if err != nil {
 		return err
 	}

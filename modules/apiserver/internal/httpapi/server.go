@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -52,8 +51,11 @@ func (s *Server) Handler() http.Handler {
 	}
 	e.Any("/", documents)
 	e.Any("/openapi/*", s.describe(openapi.New().Serve))
-	e.Any("/api/v1/*", s.resources)
-	e.Any("/apis/:group/:version/*", s.resources)
+	e.Any("/api/v1/*", s.route(parseKubernetesPath, s.Pipeline.Serve))
+	e.Any("/apis/:group/:version/*", s.route(parseKubernetesPath, s.Pipeline.Serve))
+	e.Any(treeRoot+"/*", s.route(parseTreePath, s.Pipeline.Serve))
+	e.Any(treeRoot+"/families/*", s.route(parseFamilyPath, s.Pipeline.ServeFamily))
+	e.Any(treeRoot+"/pending-deletion", s.route(onlyReads, s.Pipeline.PendingDeletion))
 	e.RouteNotFound("/*", s.describe(func(http.ResponseWriter, *http.Request, *registry.Kinds) error { return pipeline.ErrNoRoute }))
 	return e
 }
@@ -63,7 +65,8 @@ func (s *Server) begin(next echo.HandlerFunc) echo.HandlerFunc {
 	noCache, noSniff := []string{"no-cache, private"}, []string{"nosniff"}
 	return func(c echo.Context) (err error) {
 		header := c.Response().Header()
-		header[requestIDHeader], header["Cache-Control"], header["X-Content-Type-Options"] = []string{uuid.NewString()}, noCache, noSniff
+		id := []string{uuid.NewString()}
+		header[requestIDHeader], header[echo.HeaderXRequestID], header["Cache-Control"], header["X-Content-Type-Options"] = id, id, noCache, noSniff
 		defer func() {
 			if cause := recover(); cause != nil {
 				s.Logger.Error("a request panicked", "path", c.Request().URL.Path, "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
@@ -89,10 +92,11 @@ func (s *Server) ready(c echo.Context) error {
 // describe serves a document about the kinds to any caller that is authenticated.
 func (s *Server) describe(serve func(http.ResponseWriter, *http.Request, *registry.Kinds) error) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		if _, err := s.authenticate(c.Request()); err != nil {
+		credential, err := s.credential(c)
+		if err != nil {
 			return err
 		}
-		catalog, err := s.Pipeline.Catalog(c.Request().Context())
+		_, catalog, err := s.Pipeline.Authenticate(c.Request().Context(), credential)
 		if err != nil {
 			return err
 		}
@@ -100,12 +104,4 @@ func (s *Server) describe(serve func(http.ResponseWriter, *http.Request, *regist
 	}
 }
 
-func (s *Server) authenticate(r *http.Request) (*token.Claims, error) {
-	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if strings.EqualFold(scheme, "Bearer") {
-		if claims, err := s.Tokens.Verify(strings.TrimSpace(text)); err == nil {
-			return claims, nil
-		}
-	}
-	return nil, apierrors.NewUnauthorized("Unauthorized")
-}
+func requestID(c echo.Context) string { return c.Response().Header().Get(requestIDHeader) }

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 
@@ -121,31 +122,35 @@ func stringValues(value any) (map[string]string, bool) {
 	return strings, ok
 }
 
-// StoredLabels reads only the labels of a stored body.
-func StoredLabels(body []byte) (labels map[string]string, err error) {
+// Identity is the start of a stored body's metadata.
+type Identity struct {
+	UID    types.UID
+	Labels map[string]string
+}
+
+// StoredIdentity reads a stored body only as far as its labels.
+func StoredIdentity(body []byte) (identity Identity, err error) {
 	_, err = parse(body, func(p *parser) error {
 		return p.members(func(string) error { // metadata comes first
-			err := p.members(func(name string) error {
+			return cmp.Or(p.members(func(name string) error {
 				switch name {
+				case "uid":
+					value, err := p.decoder.ReadToken()
+					identity.UID = types.UID(value.String())
+					return err
 				case "labels":
 					value, err := p.value()
-					if labels, _ = stringValues(value); err != nil {
-						return err
-					}
-					return errStop
+					identity.Labels, _ = stringValues(value)
+					return cmp.Or(err, errStop)
 				case "annotations", "managedFields": // these follow labels
 					return errStop
 				default:
 					return p.decoder.SkipValue()
 				}
-			})
-			if err != nil {
-				return err
-			}
-			return errStop
+			}), errStop)
 		})
 	})
-	return labels, err
+	return identity, err
 }
 
 // StoredMetadata cuts a stored body down to its metadata. The result is a stored body too.

@@ -51,7 +51,7 @@ func TestObjectsSurviveStorageAsKubernetesReadsThem(t *testing.T) {
 	metadata := []string{
 		`{"name":"a"}`, `{"name":"a","resourceVersion":"7","labels":{"x":"y"},"annotations":{"labels":"z"}}`,
 		`{"creationTimestamp":"2001-02-03T04:05:06Z","generation":2,"finalizers":["a/b"],"deletionGracePeriodSeconds":0}`,
-		`{"resourceVersion":"7"}`, `{"managedFields":[{"manager":"m","fieldsV1":{"f:a":{}}}],"ownerReferences":[{"apiVersion":"v1","kind":"K","name":"n","uid":"u"}]}`,
+		`{"resourceVersion":"7"}`, `{"uid":"u"}`, `{"managedFields":[{"manager":"m","fieldsV1":{"f:a":{}}}],"ownerReferences":[{"apiVersion":"v1","kind":"K","name":"n","uid":"u"}]}`,
 	}
 	for i := range 500 {
 		text := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"K","spec":%s,"metadata":%s}`, marshal(t, randomValue(random, 4)), metadata[i%len(metadata)])
@@ -73,9 +73,9 @@ func TestObjectsSurviveStorageAsKubernetesReadsThem(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, string(stored), string(storedAgain))
 
-		labels, err := object.StoredLabels(stored)
+		identity, err := object.StoredIdentity(stored)
 		require.NoError(t, err)
-		require.Equal(t, obj.Labels, labels)
+		require.Equal(t, object.Identity{UID: obj.UID, Labels: obj.Labels}, identity)
 		delete(expected["metadata"].(map[string]any), "managedFields")
 		require.Equal(t, expected, obj.Map())
 	}

@@ -1,7 +1,10 @@
 package object
 
 import (
+	"errors"
+
 	"k8s.io/apimachinery/pkg/util/json"
+	kjson "sigs.k8s.io/json"
 )
 
 // FromStruct makes an object of an API type's value.
@@ -39,6 +42,16 @@ func Field[T any](obj *Object, path ...string) (value T, err error) {
 		err = json.Unmarshal(encoded, &value)
 	}
 	return value, err
+}
+
+// StrictField is Field, but fails on a member that the Go type does not have.
+func StrictField[T any](obj *Object, path ...string) (value T, err error) {
+	encoded, err := appendValue(nil, Lookup(obj.Fields, path...), 1)
+	if err != nil {
+		return value, err
+	}
+	unknown, err := kjson.UnmarshalStrict(encoded, &value)
+	return value, errors.Join(append(unknown, err)...)
 }
 
 // SetField stores a Go value as one top-level field.

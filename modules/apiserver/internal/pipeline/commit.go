@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,10 +56,11 @@ func IDOf(uid types.UID) store.ID {
 	return store.Hash(string(uid))
 }
 
-// commit stores a change, and returns the record to answer with. For a removal that is the
-// object's last state, though it is not stored.
+// commit stores a change and its companions, and returns the record to answer with. For a
+// removal that is the object's last state, though it is not stored.
 func (c *call) commit(ch *change) (*store.Record, error) {
 	kind, obj := ch.version.Kind, ch.after
+	c.written = &writtenObject{ch.write.Name, obj.UID}
 	record, unchanged, err := c.encode(ch)
 	if err != nil {
 		return nil, err
@@ -68,30 +70,73 @@ func (c *call) commit(ch *change) (*store.Record, error) {
 		return ch.before.Record, nil
 	}
 
-	write := newStoreWrite(ch, record)
-	unit := &store.Unit{Writes: []*store.Write{write}, Epoch: c.epoch, DryRun: ch.write.DryRun, Lane: laneOf(ch)}
-	unit.Recheck = func(state store.State) error { return c.decide(catalogOf(state.Index), ch, write) }
-	if err := c.decide(c.catalog, ch, write); err != nil {
+	changes := []*change{ch}
+	unit := &store.Unit{Writes: []*store.Write{newStoreWrite(ch, record)}, Epoch: c.epoch, DryRun: ch.write.DryRun, Lane: laneOf(ch)}
+	for _, companion := range ch.write.Companions {
+		other, write, err := c.accompany(record, companion)
+		if err != nil {
+			return nil, err
+		}
+		changes, unit.Writes = append(changes, other), append(unit.Writes, write)
+	}
+	gate, err := c.newGate(changes)
+	if err != nil {
+		return nil, err
+	}
+	unit.Recheck = func(state store.State) error { return c.decide(catalogOf(state.Index), ch, gate, unit.Writes) }
+	if err := c.decide(c.catalog, ch, gate, unit.Writes); err != nil {
 		return nil, err
 	}
 	err = c.Store.Commit(c.ctx, unit)
 	if _, refused := errors.AsType[store.Refusal](err); refused || err == nil {
-		c.confirmed = true
+		c.confirmed, c.committedOn = true, unit.Epoch
 	}
 	switch {
 	case errors.Is(err, store.NotEmpty) && ch.removed && ch.guard == store.Guard{}:
 		obj.Finalizers = []string{kind.Cleanup.Finalizer}
 		return c.commit(ch)
 	case errors.Is(err, store.Claimed):
-		return nil, claimConflict(c.kind, obj.Name, ch.claims)
+		return nil, claimConflict(c.kind, obj.Name, slices.Concat(ch.claims, changes[len(changes)-1].claims))
 	case errors.Is(err, store.OverQuota):
-		used, err := c.Store.CountChildren(c.ctx, record.Parent, write.Quota.Prefix)
+		used, err := c.Store.CountChildren(c.ctx, record.Parent, unit.Writes[0].Quota.Prefix)
 		if err != nil {
 			return nil, err
 		}
 		return nil, apierrors.NewForbidden(c.kind.Resource(), ch.write.Name, ch.quota.Exceeded(max(used, ch.quota.Limit)))
 	}
 	return record, err
+}
+
+// accompany prepares a companion's write. Main is the record of the write that it goes with.
+func (c *call) accompany(main *store.Record, companion registry.Companion) (*change, *store.Write, error) {
+	kind := c.catalog.Kinds.ByKind(companion.Kind)
+	ch := &change{version: kind.Storage, after: companion.Create}
+	if companion.Create != nil {
+		ch.after.TypeMeta, ch.after.UID, ch.after.CreationTimestamp, ch.after.Generation = kind.Storage.Type, newUID(), now(), 1
+		if _, err := kind.Storage.Coerce(ch.after); err != nil {
+			return nil, nil, err
+		}
+		if err := validate(&registry.Write{Context: c.ctx, Catalog: c.catalog, Caller: c.caller, Version: kind.Storage, Object: ch.after}, kind); err != nil {
+			return nil, nil, err
+		}
+	} else {
+		var err error
+		if ch.before, err = c.Load(c.ctx, kind.Key("", companion.Name)); err != nil || ch.before == nil {
+			return nil, nil, cmp.Or(err, errStale)
+		}
+		ch.after = ch.before.Object.DeepCopy()
+		if err := companion.Edit(ch.after); err != nil {
+			return nil, nil, err
+		}
+	}
+	record, _, err := c.encode(ch)
+	if err != nil {
+		return nil, nil, err
+	}
+	if companion.Create != nil {
+		record.Parent = main.UID
+	}
+	return ch, newStoreWrite(ch, record), nil
 }
 
 func claimConflict(kind *registry.Kind, name string, claims []registry.Claim) error {
@@ -180,12 +225,16 @@ func newStoreWrite(ch *change, record *store.Record) *store.Write {
 			write.ExpiresAt = time.Now().Add(kind.Lifetime)
 		}
 	}
-	blocks := func(owner metav1.OwnerReference) bool {
-		return owner.BlockOwnerDeletion != nil && *owner.BlockOwnerDeletion
+	if kind.GoesWith != nil {
+		pinned := metav1.OwnerReference{UID: kind.GoesWith(obj)}
+		if write.Before != nil {
+			hadOwners = append(slices.Clip(hadOwners), pinned)
+		}
+		if write.After != nil {
+			owners = append(slices.Clip(owners), pinned)
+		}
 	}
-	if !slices.EqualFunc(owners, hadOwners, func(a, b metav1.OwnerReference) bool {
-		return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && blocks(a) == blocks(b)
-	}) {
+	if !slices.EqualFunc(owners, hadOwners, func(a, b metav1.OwnerReference) bool { return sameOwner(a, b) && blocks(a) == blocks(b) }) {
 		write.Owners = map[store.ID]bool{}
 		for _, owner := range owners {
 			id := IDOf(owner.UID)
@@ -197,11 +246,14 @@ func newStoreWrite(ch *change, record *store.Record) *store.Write {
 
 // decide settles what a write takes from the catalog. It runs before the write is queued, and
 // again if the catalog has changed by the time it is sent.
-func (c *call) decide(catalog *registry.Catalog, ch *change, write *store.Write) error {
-	kind, obj := ch.version.Kind, ch.after
+func (c *call) decide(catalog *registry.Catalog, ch *change, gate *gate, writes []*store.Write) error {
+	kind, obj, write := ch.version.Kind, ch.after, writes[0]
 	if catalog.Kinds.ByResource(kind.Resource()) != kind ||
 		slices.ContainsFunc(ch.write.Assumptions, func(holds func(*registry.Catalog) bool) bool { return !holds(catalog) }) {
 		return errStale
+	}
+	if err := gate.pass(catalog); err != nil {
+		return err
 	}
 	if ch.before == nil {
 		ancestry, err := c.liveAncestry(catalog, ch.write.Name)
@@ -220,17 +272,15 @@ func (c *call) decide(catalog *registry.Catalog, ch *change, write *store.Write)
 		}
 	}
 	if kind.InCatalog() && (ch.write.Subresource != "status" || !kind.StatusNotIndexed) {
-		write.Audience = audienceOf(ch)
+		// All topics go on the unit's first change, so that a watch which it ends sees no part of it.
+		if write.Audience = gate.audience(catalog); kind.Collection == registry.DefinitionCollection {
+			write.Audience = append(write.Audience, definitionTopic(obj.Name))
+		}
+		for _, companion := range writes[1:] {
+			companion.Audience = []string{}
+		}
 	}
 	return nil
-}
-
-// audienceOf names the watches that a change to the catalog ends.
-func audienceOf(ch *change) []string {
-	if ch.version.Kind.Collection == registry.DefinitionCollection {
-		return []string{definitionTopic(ch.after.Name)}
-	}
-	return []string{}
 }
 
 func definitionTopic(name string) string { return "definition " + name }

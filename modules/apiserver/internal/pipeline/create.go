@@ -1,13 +1,16 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/storage/names"
 
@@ -19,9 +22,18 @@ import (
 const nameAttempts = 8
 
 func (c *call) create() (*Response, error) {
+	// The answer for a Namespace hangs on its name, which says what kind of scope it is.
+	if c.kind.View == nil {
+		if err := c.authorizeCreate("", nil); err != nil {
+			return nil, err
+		}
+	}
 	options, err := c.writeOptions()
 	if err != nil {
 		return nil, err
+	}
+	if c.kind.Answer != nil {
+		return c.answer(options)
 	}
 	for attempt := 1; ; attempt++ {
 		obj, err := c.decodeBody(c.version, options.FieldValidation)
@@ -30,7 +42,7 @@ func (c *call) create() (*Response, error) {
 		}
 		wipeSystemFields(obj)
 		generated := obj.Name == ""
-		if err := trackUpdate(c.version, "", c.version.Blank(), obj, options.manager); err != nil {
+		if err := c.trackUpdate(c.version, "", c.version.Blank(), obj, options.manager); err != nil {
 			return nil, err
 		}
 		response, err := c.insert(obj, options)
@@ -46,9 +58,26 @@ func (c *call) create() (*Response, error) {
 	}
 }
 
+// answer is the create of a kind that is only a question.
+func (c *call) answer(options *writeOptions) (*Response, error) {
+	question, err := c.decodeBody(c.version, options.FieldValidation)
+	if err != nil {
+		return nil, err
+	}
+	write := c.newWrite(c.version, question, nil, options.forCreate(), options.DryRun)
+	write.Review = c.review
+	if err := c.kind.Answer(write); err != nil {
+		return nil, err
+	}
+	body, err := question.AppendStored(nil)
+	return &Response{Code: http.StatusCreated, Version: c.version, Item: &Item{Version: c.version, Body: body}}, err
+}
+
 func wipeSystemFields(obj *object.Object) {
 	obj.UID, obj.CreationTimestamp, obj.DeletionTimestamp, obj.DeletionGracePeriodSeconds, obj.SelfLink = "", metav1.Time{}, nil, nil, ""
 }
+
+func newUID() types.UID { return uuid.NewUUID() }
 
 // now is the time at the precision that is stored.
 func now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
@@ -57,8 +86,12 @@ func now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second))
 func (c *call) insert(obj *object.Object, options *writeOptions) (*Response, error) {
 	write := c.newWrite(c.version, obj, nil, options.forCreate(), options.DryRun)
 	defer c.keepWarnings(write)
-	write.Name = obj.Name
-	var err error
+	write.Name, write.Companions = obj.Name, slices.Clone(c.Companions)
+	// A denied create gets the same answer whether or not the parent exists.
+	err := c.authorizeCreate(cmp.Or(obj.Name, obj.GenerateName), obj.Labels)
+	if err != nil {
+		return nil, err
+	}
 	if write.Ancestry, err = c.liveAncestry(c.catalog, obj.Name); err != nil {
 		return nil, err
 	}
@@ -68,11 +101,15 @@ func (c *call) insert(obj *object.Object, options *writeOptions) (*Response, err
 
 	obj = write.Object
 	wipeSystemFields(obj)
-	obj.UID, obj.CreationTimestamp = uuid.NewUUID(), now()
+	obj.UID, obj.CreationTimestamp = newUID(), now()
 	if obj.Name == "" && obj.GenerateName != "" {
 		obj.Name = names.SimpleNameGenerator.GenerateName(obj.GenerateName)
 	}
-	write.Name = obj.Name
+	if write.Name = obj.Name; c.admission(c.catalog) != nil {
+		if err := c.authorizeCreate(obj.Name, obj.Labels); err != nil {
+			return nil, err
+		}
+	}
 	if c.version.Status {
 		keepStatus(obj, c.version.Blank())
 	}

@@ -43,17 +43,37 @@ func (c *call) bodyAsJSON(goValue runtime.Object) (body []byte, problems []strin
 	return body, nil, nil
 }
 
-// decodeBody reads the object of a create or a replace, pruned and defaulted.
-func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*object.Object, error) {
-	goValue := version.Schema.NewValue()
-	body, problems, err := c.bodyAsJSON(goValue)
+// parseBody reads the body as an object, and says what strict field validation would refuse.
+func (c *call) parseBody(version *registry.Version) (obj *object.Object, problems []string, err error) {
+	if typed, ok := version.Schema.(registry.GoSchema); ok && c.MediaType == runtime.ContentTypeProtobuf {
+		var envelope runtime.Unknown
+		if _, _, err = protobufDecoder.Decode(c.Body, nil, &envelope); err == nil {
+			obj, err = typed.FromProtobuf(envelope.Raw)
+		}
+		if err != nil {
+			return nil, nil, badRequest("the protobuf body cannot be read: %v", err)
+		}
+		obj.APIVersion, obj.Kind = envelope.APIVersion, envelope.Kind
+		return obj, nil, nil
+	}
+	body, problems, err := c.bodyAsJSON(version.Schema.NewValue())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	obj, more, err := object.Decode(body)
 	if err != nil {
-		return nil, badRequest("the object provided is unrecognized (must be of type %s): %v", version.Type.Kind, err)
+		return nil, nil, badRequest("the object provided is unrecognized (must be of type %s): %v", version.Type.Kind, err)
 	}
+	return obj, append(problems, more...), nil
+}
+
+// decodeBody reads the object of a create or a replace, pruned and defaulted.
+func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*object.Object, error) {
+	obj, problems, err := c.parseBody(version)
+	if err != nil {
+		return nil, c.discreet(err)
+	}
+	goValue := version.Schema.NewValue()
 	if goValue != nil {
 		obj.APIVersion, obj.Kind = cmp.Or(obj.APIVersion, version.Type.APIVersion), cmp.Or(obj.Kind, version.Type.Kind)
 	}
@@ -62,7 +82,7 @@ func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*o
 	}
 	switch {
 	case obj.Kind == "":
-		return nil, badRequest("the object provided is unrecognized (must be of type %s): Object 'Kind' is missing in '%.200s'", version.Type.Kind, body)
+		return nil, badRequest("the object provided is unrecognized (must be of type %s): Object 'Kind' is missing in '%.200s'", version.Type.Kind, c.quotable(c.Body))
 	case obj.APIVersion != version.Type.APIVersion:
 		return nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)", obj.APIVersion, version.Type.APIVersion)
 	case obj.Kind != version.Type.Kind && goValue != nil:
@@ -72,7 +92,7 @@ func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*o
 	if err != nil {
 		return nil, unhandled(err)
 	}
-	if err := c.judge(fieldValidation, problems, more, unknown); err != nil {
+	if err := c.judge(fieldValidation, problems, unknown); err != nil {
 		return nil, unhandled(err)
 	}
 	return obj, c.place(obj)
@@ -84,7 +104,7 @@ func (c *call) judge(fieldValidation string, lists ...[]string) error {
 	for _, list := range lists {
 		problems = append(problems, list...)
 	}
-	switch {
+	switch problems = c.dropTreeOnly(problems); {
 	case len(problems) == 0 || fieldValidation == metav1.FieldValidationIgnore:
 	case fieldValidation == metav1.FieldValidationStrict:
 		return fmt.Errorf("strict decoding error: %s", strings.Join(problems, ", "))

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 
@@ -23,7 +22,7 @@ func (c *call) delete() (*Response, error) {
 		return nil, err
 	}
 	for {
-		record, _, err := c.read(c.kind.Key(c.Namespace, c.Name))
+		record, _, err := c.target()
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +47,8 @@ func (c *call) deleteRecord(record *store.Record, options *metav1.DeleteOptions)
 	defer c.keepWarnings(write)
 	write.Ancestry, _ = ancestryOf(c.catalog, c.kind, c.Namespace, c.Name)
 	// Only admission needs the object converted, so a broken conversion webhook alone stops no delete.
-	if c.admission(c.catalog) != nil {
+	if admission := c.admission(c.catalog); admission != nil && admission.Concerns(write) {
+		write.OldBase = stored.Object
 		if write.Old, err = c.shown(stored); err != nil {
 			return nil, err
 		}
@@ -75,7 +75,7 @@ func (c *call) deleteRecord(record *store.Record, options *metav1.DeleteOptions)
 	case c.kind.ReturnDeleted:
 		return c.respond(http.StatusOK, record)
 	}
-	return &Response{Code: http.StatusOK, Status: &metav1.Status{
+	return &Response{Code: http.StatusOK, Value: &metav1.Status{
 		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}, Status: metav1.StatusSuccess,
 		Details: &metav1.StatusDetails{Name: c.Name, Group: c.kind.Group, Kind: c.kind.Names.Plural, UID: stored.Object.UID},
 	}}, nil
@@ -150,14 +150,14 @@ func (c *call) deleteCollection() (*Response, error) {
 		return listing.each(func(keys []store.Key, items []Item) error {
 			deletes, ctx := errgroup.WithContext(c.ctx)
 			deletes.SetLimit(collectionDeletes)
-			for _, key := range keys {
+			for i, key := range keys {
 				request := *c.Request
-				request.Verb = "delete"
+				request.Verb, request.Tree, request.inCollection = "delete", nil, true
 				request.Namespace, request.Name, _ = c.kind.Identify(key)
 				deletes.Go(func() error {
 					_, err := c.Serve(ctx, &request)
-					if apierrors.IsNotFound(err) && !errors.Is(err, ErrNoRoute) {
-						return nil
+					if request.denied || apierrors.IsNotFound(err) {
+						items[i].Body, err = nil, nil
 					}
 					return err
 				})
@@ -165,7 +165,7 @@ func (c *call) deleteCollection() (*Response, error) {
 			if err := deletes.Wait(); err != nil {
 				return err
 			}
-			return emit(items)
+			return emit(slices.DeleteFunc(items, func(item Item) bool { return item.Body == nil }))
 		})
 	}}, nil
 }

@@ -1,9 +1,11 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/store"
 )
 
@@ -48,6 +51,7 @@ func parseCursor(token string) (cursor, error) {
 type listing struct {
 	*call
 	selector *selector
+	visible  *policy.Listing
 	from     cursor
 	limit    int
 }
@@ -57,7 +61,7 @@ func (c *call) list() (*Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Response{Code: http.StatusOK, Version: c.version, List: func(emit func([]Item) error) (metav1.ListMeta, error) {
+	return &Response{Code: http.StatusOK, Version: c.version, listing: listing, List: func(emit func([]Item) error) (metav1.ListMeta, error) {
 		return listing.each(func(_ []store.Key, items []Item) error { return emit(items) })
 	}}, nil
 }
@@ -72,6 +76,9 @@ func (c *call) newListing() (*listing, error) {
 		return nil, err
 	}
 	l := &listing{call: c, selector: selector, limit: int(min(max(options.Limit, 0), 1<<30))}
+	if l.visible, err = c.authorizeList(selector); err != nil {
+		return nil, err
+	}
 	if options.Continue != "" {
 		if options.ResourceVersion != "" && options.ResourceVersion != "0" {
 			return nil, badRequest("specifying resource version is not allowed when using continue")
@@ -81,6 +88,9 @@ func (c *call) newListing() (*listing, error) {
 		}
 		if _, err := reachedRevision(formatRevision(l.from.Revision), current); err != nil {
 			return nil, badRequest("invalid continue token: its revision is in the future")
+		}
+		if err := c.samePolicySince(cmp.Or(l.from.Revision, current)); err != nil {
+			return nil, l.explain(err)
 		}
 	} else {
 		wanted, err := reachedRevision(options.ResourceVersion, current)
@@ -127,7 +137,7 @@ func (l *listing) each(emit func([]store.Key, []Item) error) (metav1.ListMeta, e
 	}
 	shown := 0
 	var last store.Key
-	for records, err := range l.Store.Scan(l.ctx, query) {
+	for records, err := range l.scan(query) {
 		if err != nil {
 			return meta, l.explain(err)
 		}
@@ -153,15 +163,33 @@ func (l *listing) each(emit func([]store.Key, []Item) error) (metav1.ListMeta, e
 	return meta, nil
 }
 
+// scan reads the query's range, or only those parts of it in which the caller can see anything.
+func (l *listing) scan(whole store.Query) iter.Seq2[[]store.Record, error] {
+	return func(yield func([]store.Record, error) bool) {
+		for _, query := range l.reachable(l.visible, whole) {
+			for records, err := range l.Store.Scan(l.ctx, query) {
+				if !yield(records, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (l *listing) matching(selector *selector, records []store.Record) ([]store.Key, []Item, error) {
-	records = slices.DeleteFunc(records, func(record store.Record) bool { return !selector.matchesKey(record.Key) })
+	records = slices.DeleteFunc(records, func(record store.Record) bool {
+		return !selector.matchesKey(record.Key) || l.hides(l.visible, record.Key)
+	})
 	items, err := l.present(l.ctx, l.version, records)
 	if err != nil {
 		return nil, nil, err
 	}
 	keys, kept := make([]store.Key, 0, len(items)), items[:0]
 	for i, item := range items {
-		matches, err := selector.matchesBody(attributesOf(item))
+		matches, err := l.selects(selector, l.visible, records[i].Key, attributesOf(item))
+		if matches {
+			err = l.decorate(l.catalog, records[i].Key, &item)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
@@ -176,7 +204,7 @@ func (l *listing) matching(selector *selector, records []store.Record) ([]store.
 func (l *listing) continued(meta metav1.ListMeta, query store.Query) (metav1.ListMeta, error) {
 	next := cursor{Revision: query.At, After: strings.TrimPrefix(string(query.After), l.kind.Collection+"/")}
 	switch {
-	case !l.selector.empty() || l.kind.Node.IsScope():
+	case !l.selector.empty() || !l.visible.All || l.kind.Node.IsScope():
 	case l.from.After != "":
 		next.Remaining = max(l.from.Remaining-int64(l.limit), 0)
 	default:

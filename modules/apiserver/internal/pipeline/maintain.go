@@ -68,8 +68,9 @@ func (p *Pipeline) Lifecycle(kind *registry.Kind, record *store.Record) (lifecyc
 
 func (p *Pipeline) systemCall(ctx context.Context, stored *Stored) (*call, *registry.Write) {
 	kind, obj := stored.Kind(), stored.Object
-	c := p.newCall(ctx, &Request{Resource: kind.Resource().WithVersion(stored.Version.Name), Namespace: obj.Namespace, Name: obj.Name})
+	c := p.newCall(ctx, &Request{Credential: System, Resource: kind.Resource().WithVersion(stored.Version.Name), Namespace: obj.Namespace, Name: obj.Name})
 	c.kind, c.version = kind, stored.Version
+	c.caller, _ = System.caller(c.catalog.Policy) // never fails
 	write := c.newWrite(stored.Version, nil, obj, nil, nil)
 	write.Ancestry, _ = ancestryOf(c.catalog, kind, obj.Namespace, obj.Name)
 	return c, write

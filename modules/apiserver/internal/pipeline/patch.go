@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,22 +45,24 @@ func (c *call) patch() (*Response, error) {
 	}
 
 	body := object.TrimBOM(c.Body)
-	var patch patcher
-	switch patchType {
-	case types.ApplyYAMLPatchType:
+	if patchType == types.ApplyYAMLPatchType {
 		return c.apply(options)
-	case types.JSONPatchType:
-		patch, err = jsonPatcher(body)
-	default:
-		patch, err = mergePatcher(body, patchType == types.StrategicMergePatchType)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return c.update(edit{options: options, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
+	var patch patcher
+	return c.update(edit{options: options, prepare: sync.OnceValue(func() (err error) {
+		if patchType == types.JSONPatchType {
+			patch, err = jsonPatcher(body)
+		} else {
+			patch, err = mergePatcher(body, patchType == types.StrategicMergePatchType)
+		}
+		if err != nil {
+			return c.discreet(err)
+		}
+		return nil
+	}), apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
 		obj, problems, err := patch(version, old)
 		if err != nil {
-			return nil, err
+			return nil, c.discreet(err)
 		}
 		unknown, err := version.Coerce(obj)
 		if err == nil {
@@ -67,14 +70,15 @@ func (c *call) patch() (*Response, error) {
 		}
 		switch {
 		case err != nil:
-			return nil, invalidPatch(body, err)
+			return nil, invalidPatch(c.quotable(body), err)
 		case obj.APIVersion != version.Type.APIVersion:
-			return nil, invalidPatch(body, errors.New("a patch cannot change apiVersion"))
+			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion"))
 		}
 		if err := c.place(obj); err != nil {
 			return nil, err
 		}
-		return obj, trackUpdate(version, c.Subresource, old, obj, options.manager)
+		c.confineToSlot(obj, old)
+		return obj, c.trackUpdate(version, c.Subresource, old, obj, options.manager)
 	}})
 }
 
@@ -140,40 +144,57 @@ func mergePatcher(body []byte, strategic bool) (patcher, error) {
 	}, nil
 }
 
-// apply is server-side apply.
-func (c *call) apply(options *writeOptions) (*Response, error) {
+// readConfiguration reads the body of an apply.
+func (c *call) readConfiguration(fieldValidation string) (map[string]any, error) {
 	body, problems, err := object.YAMLToJSON(c.Body)
 	if err != nil {
-		return nil, badRequest("error decoding YAML: %v", err)
+		return nil, c.discreet(badRequest("error decoding YAML: %v", err))
 	}
 	configuration, duplicates, err := object.ParseMap(body)
 	if err != nil {
-		return nil, badRequest("error decoding YAML: %v", err)
+		return nil, c.discreet(badRequest("error decoding YAML: %v", err))
 	}
-	if err := c.judge(options.FieldValidation, problems, duplicates); err != nil {
+	if err := c.judge(fieldValidation, problems, duplicates); err != nil {
 		return nil, badRequest("error strict decoding YAML: %v", err)
 	}
+	if c.Tree != nil {
+		for _, name := range treeOnlyFields {
+			delete(mapAt(configuration, "metadata"), name)
+		}
+	}
+	if slot, confined := c.ownSlot(); confined {
+		configuration["status"] = withSlot(nil, configuration, slot)
+	}
+	return configuration, nil
+}
+
+// apply is server-side apply.
+func (c *call) apply(options *writeOptions) (*Response, error) {
+	var configuration map[string]any
 	force := options.Force != nil && *options.Force
-	return c.update(edit{options: options, creates: true, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
-		fields, err := version.FieldManager(c.Subresource)
+	return c.update(edit{options: options, creates: true, prepare: sync.OnceValue(func() (err error) {
+		configuration, err = c.readConfiguration(options.FieldValidation)
+		return err
+	}), apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
+		fields, err := version.FieldManager(c.ctx, c.Subresource)
 		if err != nil {
 			return nil, err
 		}
 		merged, err := fields.Apply(old, &unstructured.Unstructured{Object: configuration}, options.manager, force)
 		if err != nil {
-			return nil, err
+			return nil, c.discreet(err)
 		}
 		obj, _ := merged.(*object.Object)
 		if _, err := version.Coerce(obj); err != nil {
-			return nil, invalidPatch(body, err)
+			return nil, invalidPatch(c.quotable(c.Body), err)
 		}
 		return obj, c.place(obj)
 	}})
 }
 
 // trackUpdate records in obj's managed fields what the manager changed.
-func trackUpdate(version *registry.Version, subresource string, old, obj *object.Object, manager string) error {
-	fields, err := version.FieldManager(subresource)
+func (c *call) trackUpdate(version *registry.Version, subresource string, old, obj *object.Object, manager string) error {
+	fields, err := version.FieldManager(c.ctx, subresource)
 	if err != nil {
 		return err
 	}

@@ -17,9 +17,11 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"rise.dev/rise/modules/apiserver/internal/audit"
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/seal"
 	"rise.dev/rise/modules/apiserver/internal/store"
@@ -31,6 +33,7 @@ type Pipeline struct {
 	Store  *store.Store
 	Hub    *watch.Hub
 	Sealer *seal.Sealer
+	Audit  *audit.Log
 	// Admission returns the configured admission of a catalog, or nil if there is none. It returns
 	// the same value while the configuration is the same.
 	Admission func(*registry.Catalog) Admission
@@ -40,6 +43,8 @@ type Pipeline struct {
 
 // Admission is the webhooks and policies. On a delete, Write.Object is nil.
 type Admission interface {
+	// Concerns reports whether any rule could match. It does not look into the write's objects.
+	Concerns(*registry.Write) bool
 	// Mutate may replace Write.Object with one that it has pruned and defaulted.
 	Mutate(*registry.Write) error
 	Validate(*registry.Write) error
@@ -47,11 +52,16 @@ type Admission interface {
 
 // Request is one call of the API.
 type Request struct {
+	// ID is in the audit log, and is given to the client.
+	ID         string
+	Credential Credential
 	// Verb is one of Kubernetes' eight.
 	Verb                         string
 	Resource                     schema.GroupVersionResource
 	Namespace, Name, Subresource string
-	Query                        url.Values
+	// Tree, if set, stands for Verb, Namespace, Name and Subresource, which Serve then fills in.
+	Tree  *TreePath
+	Query url.Values
 	// MediaType is the body's, without parameters.
 	MediaType string
 	Body      []byte
@@ -59,17 +69,30 @@ type Request struct {
 
 	// Warnings are for the client, whatever the outcome. Serve sets them.
 	Warnings []string
+	// Companions go with a create of the server's own.
+	Companions []registry.Companion
+
+	// inCollection marks one of the deletes of a deletecollection, and resolveOnly a call of Resolve.
+	inCollection, resolveOnly bool
+	// denied says that the policy refused the request, whatever the answer lets the client know.
+	denied bool
+	// restarts counts the attempts that a slow proof of the grant gate has cost.
+	restarts int
 }
 
-// Response has exactly one of Item, Status, List and Watch.
+// Response has exactly one of Item, Value, List and Watch.
 type Response struct {
 	Code int
 	// Version describes the items.
 	Version *registry.Version
 	Item    *Item
-	Status  *metav1.Status
-	List    List
-	Watch   *Watch
+	// Value is anything that is no object, such as a Status.
+	Value any
+	List  List
+	Watch *Watch
+
+	listing *listing
+	target  *Target
 }
 
 // errStale starts a request again, because something that it relied on has changed.
@@ -88,6 +111,25 @@ type call struct {
 
 	kind    *registry.Kind
 	version *registry.Version
+	// byUID and below come from a tree path: the UID that it names, or the ancestor whose descendants it lists.
+	byUID *store.ID
+	below string
+
+	caller *policy.Caller
+	// checks are all that the caller has had to pass, on the policy checkedOn or a later one.
+	checks    []func(*policy.Caller) error
+	checkedOn *policy.State
+
+	// For the audit log.
+	dryRun      bool
+	comparisons int
+	committedOn store.Revision
+	written     *writtenObject
+}
+
+type writtenObject struct {
+	Name string
+	uid  types.UID
 }
 
 func (p *Pipeline) newCall(ctx context.Context, request *Request) *call {
@@ -119,34 +161,43 @@ func (p *Pipeline) currentState(ctx context.Context) (store.State, error) {
 	return p.Store.StateAt(ctx, head.Epoch)
 }
 
-// Serve carries out a request. StatusOf words its errors for the client.
+// Serve carries out a request and audits it. It is the only way in for a client. StatusOf words its errors.
 func (p *Pipeline) Serve(ctx context.Context, request *Request) (*Response, error) {
-	for confirmed := false; ctx.Err() == nil; {
+	for confirmed := false; ; {
 		c := p.newCall(ctx, request)
-		c.confirmed, request.Warnings = confirmed, nil
+		c.confirmed, request.Warnings, request.denied = confirmed, nil, false
 		response, err := c.run()
-		confirmed = c.confirmed
-		if errors.Is(err, errStale) {
-			continue
+		again := errors.Is(err, errStale)
+		if _, refused := errors.AsType[*apierrors.StatusError](err); !c.confirmed && (err == nil || refused) {
+			// The answer came from memory alone, and another replica may know better.
+			state, stateErr := p.currentState(ctx)
+			if c.confirmed, again = true, state.Epoch > c.epoch; stateErr != nil {
+				err = stateErr
+			}
 		}
-		if _, refused := errors.AsType[*apierrors.StatusError](err); confirmed || err != nil && !refused {
-			return response, err
+		if confirmed = c.confirmed; again {
+			if err = ctx.Err(); err == nil {
+				continue
+			}
 		}
-		// The answer came from memory alone, and another replica may know better.
-		state, stateErr := p.currentState(ctx)
-		if stateErr != nil {
-			return nil, stateErr
+		c.record(response, err)
+		if err != nil {
+			return nil, err
 		}
-		if confirmed = true; state.Epoch == c.epoch {
-			return response, err
-		}
+		return response, nil
 	}
-	return nil, ctx.Err()
 }
 
-func (c *call) run() (*Response, error) {
+func (c *call) run() (_ *Response, err error) {
+	if c.caller, err = c.Credential.caller(c.catalog.Policy); err != nil {
+		return nil, err
+	}
+	c.checkedOn = c.catalog.Policy
 	if err := c.resolve(); err != nil {
 		return nil, err
+	}
+	if c.resolveOnly {
+		return c.resolveTarget()
 	}
 	switch c.Verb {
 	case "get":
@@ -173,8 +224,13 @@ func (c *call) resolve() error {
 	if c.kind = c.catalog.Kinds.ByResource(c.Resource.GroupResource()); c.kind == nil {
 		return ErrNoRoute
 	}
+	if c.Tree != nil {
+		if err := c.readTreePath(); err != nil {
+			return err
+		}
+	}
 	c.version = c.kind.Version(c.Resource.Version)
-	acrossNamespaces := c.Verb == "list" || c.Verb == "watch"
+	acrossNamespaces := c.Verb == "list" || c.Verb == "watch" || c.byUID != nil
 	switch {
 	case c.version == nil || !c.version.Served,
 		!c.kind.Namespaced() && c.Namespace != "",
@@ -190,8 +246,10 @@ func (c *call) resolve() error {
 		return c.notFound()
 	case !slices.Contains(verbs, c.Verb),
 		c.Name == "" && (c.Verb == "update" || c.Verb == "patch"),
-		c.Name != "" && c.Verb == "create" && c.Subresource == "":
+		c.Name != "" && c.Verb == "create" && !c.resolveOnly:
 		return apierrors.NewMethodNotSupported(c.kind.Resource(), c.Verb)
+	case c.byUID != nil:
+		return c.findByUID()
 	}
 	return nil
 }
@@ -204,6 +262,10 @@ func (c *call) observe(head store.Head) error {
 			return err
 		}
 		c.adopt(state)
+		c.confirmed = true
+		if c.caller, err = c.Credential.caller(c.catalog.Policy); err != nil {
+			return err
+		}
 	}
 	c.confirmed = true
 	if c.catalog.Kinds.ByResource(c.kind.Resource()) != c.kind {
@@ -222,15 +284,18 @@ func (c *call) read(key store.Key) (*store.Record, store.Revision, error) {
 }
 
 func (c *call) get() (*Response, error) {
-	record, revision, err := c.read(c.kind.Key(c.Namespace, c.Name))
+	record, revision, err := c.target()
 	if err != nil {
 		return nil, err
 	}
 	if _, err := reachedRevision(c.Query.Get("resourceVersion"), revision); err != nil {
 		return nil, err
 	}
-	if record == nil {
+	switch {
+	case record == nil:
 		return nil, c.notFound()
+	case c.Subresource == "deletion-blockers":
+		return c.blockers(record)
 	}
 	return c.respond(http.StatusOK, record)
 }
@@ -238,8 +303,14 @@ func (c *call) get() (*Response, error) {
 // respond answers with a record, as the endpoint shows it.
 func (c *call) respond(code int, record *store.Record) (*Response, error) {
 	item, err := c.presentOne(c.ctx, c.version, record)
-	if err == nil && c.Subresource == "scale" {
+	switch {
+	case err != nil:
+	case c.Subresource == "scale":
 		item, err = scaleItem(item)
+	case c.Subresource == "finalizers":
+		item, err = finalizersItem(item)
+	default:
+		err = c.decorate(c.catalog, record.Key, &item)
 	}
 	if err != nil {
 		return nil, err

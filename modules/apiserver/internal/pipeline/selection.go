@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
@@ -14,6 +15,7 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
+	"rise.dev/rise/modules/apiserver/internal/tree"
 )
 
 const (
@@ -28,6 +30,8 @@ type selector struct {
 	version *registry.Version
 	// namespace and name are set if only one can match.
 	namespace, name string
+	// below, if set, is the path of an ancestor of all that matches.
+	below string
 	// place tests what the key says. The other two need the body.
 	place  fields.Requirements
 	labels labels.Requirements
@@ -53,7 +57,7 @@ func (c *call) listOptions() (*internalversion.ListOptions, *selector, error) {
 		return nil, nil, err
 	}
 
-	s := &selector{version: c.version, namespace: c.Namespace}
+	s := &selector{version: c.version, namespace: c.Namespace, below: c.below}
 	if options.LabelSelector != nil {
 		s.labels, _ = options.LabelSelector.Requirements()
 	}
@@ -85,6 +89,9 @@ func (s *selector) addField(requirement fields.Requirement) error {
 		}
 	default:
 		at := slices.IndexFunc(s.version.Selectable, func(field registry.Field) bool { return field.Name == requirement.Field })
+		if len(s.version.Selectable) == 0 && s.version.Schema.NewValue() != nil {
+			return badRequest("%q is not a known field selector: only %q, %q", requirement.Field, nameField, namespaceField)
+		}
 		if at < 0 {
 			return badRequest("field label not supported: %s", requirement.Field)
 		}
@@ -95,12 +102,12 @@ func (s *selector) addField(requirement fields.Requirement) error {
 	return nil
 }
 
-func (s *selector) empty() bool { return len(s.place)+len(s.labels)+len(s.fields) == 0 }
+func (s *selector) empty() bool { return len(s.below)+len(s.place)+len(s.labels)+len(s.fields) == 0 }
 
 // matchesKey tests what needs no body.
 func (s *selector) matchesKey(key store.Key) bool {
 	namespace, name, ok := s.version.Kind.Identify(key)
-	if !ok || s.namespace != "" && namespace != s.namespace {
+	if !ok || s.namespace != "" && namespace != s.namespace || s.below != "" && !strings.HasPrefix(namespace, s.below+tree.Separator) {
 		return false
 	}
 	for _, requirement := range s.place {
@@ -123,7 +130,10 @@ type attributes struct {
 
 func attributesOf(item Item) attributes {
 	return attributes{
-		labels: func() (labels.Set, error) { return object.StoredLabels(item.Body) },
+		labels: func() (labels.Set, error) {
+			identity, err := object.StoredIdentity(item.Body)
+			return identity.Labels, err
+		},
 		fields: func() (map[string]string, error) {
 			obj, err := item.Object()
 			if err != nil {

@@ -3,8 +3,8 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +19,8 @@ import (
 // edit is what a replace or a patch does to an object.
 type edit struct {
 	options *writeOptions
+	// prepare, if set, reads the body once the request is authorized. It may be called again.
+	prepare func() error
 	// apply returns the new object, pruned, defaulted and with its fields tracked. It leaves old as it is.
 	apply func(version *registry.Version, old *object.Object) (*object.Object, error)
 	// creates says that a missing object is made from a blank one.
@@ -30,15 +32,19 @@ func (c *call) replace() (*Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Subresource == "finalizers" {
+		return c.changeFinalizers(options)
+	}
 	version := c.version
 	if c.Subresource == "scale" {
 		version = scaleVersion()
 	}
-	written, err := c.decodeBody(version, options.FieldValidation)
-	if err != nil {
-		return nil, err
-	}
-	return c.update(edit{options: options, creates: c.kind.CreateOnUpdate, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
+	decode := sync.OnceValues(func() (*object.Object, error) { return c.decodeBody(version, options.FieldValidation) })
+	return c.update(edit{options: options, creates: c.kind.CreateOnUpdate, prepare: func() error {
+		_, err := decode()
+		return err
+	}, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
+		written, _ := decode()
 		obj := written.DeepCopy()
 		if old.UID == "" {
 			obj.ResourceVersion = ""
@@ -51,7 +57,8 @@ func (c *call) replace() (*Response, error) {
 				field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
 			})
 		}
-		return obj, trackUpdate(version, c.Subresource, old, obj, options.manager)
+		c.confineToSlot(obj, old)
+		return obj, c.trackUpdate(version, c.Subresource, old, obj, options.manager)
 	}})
 }
 
@@ -87,7 +94,10 @@ func lostRace(err error) bool {
 // update applies an edit to the latest state, again and again until no other write comes between.
 func (c *call) update(edit edit) (*Response, error) {
 	for {
-		record, _, err := c.read(c.kind.Key(c.Namespace, c.Name))
+		record, _, err := c.target()
+		if err == nil && edit.prepare != nil {
+			err = edit.prepare()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -130,6 +140,7 @@ func (c *call) updateRecord(record *store.Record, edit edit) (*Response, error) 
 	}
 	write := c.newWrite(c.version, nil, old, edit.options.forUpdate(), edit.options.DryRun)
 	defer c.keepWarnings(write)
+	write.OldBase = stored.Object
 	write.Ancestry, _ = ancestryOf(c.catalog, c.kind, c.Namespace, c.Name)
 
 	if c.Subresource == "scale" {
@@ -172,6 +183,10 @@ func (c *call) confine(obj, old *object.Object) *object.Object {
 		confined := old.ShallowCopy()
 		confined.ManagedFields = obj.ManagedFields
 		keepStatus(confined, obj)
+		if c.kind.Slotted {
+			c.confineToSlot(confined, old)
+			liftConditions(confined, old)
+		}
 		return confined
 	}
 	if c.version.Status {
@@ -186,9 +201,6 @@ func (c *call) confine(obj, old *object.Object) *object.Object {
 	}
 	if obj.DeletionGracePeriodSeconds == nil {
 		obj.DeletionGracePeriodSeconds = old.DeletionGracePeriodSeconds
-	}
-	if c.kind.Generation && !maps.EqualFunc(obj.Fields, old.Fields, object.Equal) {
-		obj.Generation++
 	}
 	return obj
 }

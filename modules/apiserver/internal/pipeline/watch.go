@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/watch"
 )
@@ -32,6 +33,9 @@ type Event struct {
 type Watch struct {
 	*call
 	selector *selector
+	visible  *policy.Listing
+	// judgedLate says that an event was filtered under a later policy than its own.
+	judgedLate bool
 	// after is the revision up to which the client has, or is about to be sent, everything.
 	after                               store.Revision
 	sendInitial, markInitial, bookmarks bool
@@ -51,6 +55,9 @@ func (c *call) watch() (*Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	if w.visible, err = c.authorizeList(selector); err != nil {
+		return nil, err
+	}
 	w.sendInitial = w.after == 0
 	if asked := options.SendInitialEvents; asked != nil {
 		w.sendInitial, w.markInitial = *asked, *asked && w.bookmarks
@@ -65,6 +72,9 @@ func (c *call) watch() (*Response, error) {
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds > 0 {
 		w.timeout = time.Duration(min(*seconds, 1<<30)) * time.Second
 	}
+	if claims := c.Credential.Claims; claims != nil {
+		w.timeout = min(w.timeout, time.Until(claims.Expiry.Time()))
+	}
 	return &Response{Code: http.StatusOK, Version: c.version, Watch: w}, nil
 }
 
@@ -73,27 +83,69 @@ func (w *Watch) Run(ctx context.Context, send func([]Event) error) error {
 	w.ctx = ctx
 	deadline := time.NewTimer(w.timeout)
 	defer deadline.Stop()
-	if w.sendInitial {
-		if err := w.sendCurrent(send); err != nil {
-			return err
-		}
+	err := w.samePolicySince(w.after)
+	if err == nil && w.sendInitial {
+		err = w.sendCurrent(send)
 	}
-	for {
-		err := w.follow(deadline.C, send)
+	interests := w.interests()
+	if w.kind.Origin != "" {
+		interests = append(interests, definitionTopic(w.kind.Collection))
+	}
+	for err == nil {
+		err = w.follow(interests, deadline.C, send)
 		interrupted, ok := errors.AsType[*watch.Interrupted](err)
 		if !ok {
 			return err
 		}
+		err = w.survive(slices.DeleteFunc(slices.Clone(interests), func(topic string) bool { return !slices.Contains(interrupted.Audience, topic) }))
 		// A change to the definition ends the watch if it changed the kind; the client comes back and gets the new one.
-		if catalogOf(w.Store.State().Index).Kinds.ByResource(w.kind.Resource()) != w.kind {
+		if err == nil && catalogOf(w.Store.State().Index).Kinds.ByResource(w.kind.Resource()) != w.kind {
 			return nil
 		}
 		w.after = interrupted.Revision
 	}
+	return err
+}
+
+// survive returns the error with which a change on these topics ends the watch, if it does.
+func (w *Watch) survive(topics []string) error {
+	if slices.ContainsFunc(topics, policy.IsIdentityEnd) {
+		return ErrUnauthorized
+	}
+	for _, topic := range topics {
+		if topic != definitionTopic(w.kind.Collection) && (w.judgedLate || !policy.IsReplayOnly(topic)) {
+			return errPolicyChanged
+		}
+	}
+	return nil
+}
+
+// keepUp moves the filter on to the tree and the policy of a change, in which its parent exists.
+// Up to the change, nothing that bears on this caller has changed, or the watch would have ended.
+func (w *Watch) keepUp(change *watch.Event) error {
+	if w.visible.All && w.Tree == nil || change.Revision <= w.epoch {
+		return nil
+	}
+	state := store.State{Index: change.Index, Epoch: change.Revision}
+	if state.Index == nil {
+		state, w.judgedLate = w.Store.State(), true
+	}
+	known := w.catalog.Policy
+	if w.adopt(state); w.visible.All || w.catalog.Policy == known {
+		return nil
+	}
+	var err error
+	if w.caller, err = w.caller.On(w.catalog.Policy); err != nil {
+		return ErrUnauthorized
+	}
+	if w.visible, err = w.authorizeList(w.selector); err != nil {
+		return errPolicyChanged
+	}
+	return nil
 }
 
 func (w *Watch) sendCurrent(send func([]Event) error) error {
-	current := listing{call: w.call, selector: w.selector, from: cursor{Revision: w.after}}
+	current := listing{call: w.call, selector: w.selector, visible: w.visible, from: cursor{Revision: w.after}}
 	_, err := current.each(func(_ []store.Key, items []Item) error {
 		events := make([]Event, len(items))
 		for i, item := range items {
@@ -111,11 +163,7 @@ func (w *Watch) bookmark(body string) Event {
 	return Event{apiwatch.Bookmark, Item{Version: w.version, Revision: w.after, Body: []byte(body)}}
 }
 
-func (w *Watch) follow(deadline <-chan time.Time, send func([]Event) error) error {
-	var interests []string
-	if w.kind.Origin != "" {
-		interests = append(interests, definitionTopic(w.kind.Collection))
-	}
+func (w *Watch) follow(interests []string, deadline <-chan time.Time, send func([]Event) error) error {
 	watcher := w.Hub.Watch(w.kind.Prefix(w.selector.namespace), interests, w.after)
 	defer watcher.Close()
 	bookmarks := time.NewTicker(bookmarkInterval)
@@ -157,6 +205,12 @@ func (w *Watch) follow(deadline <-chan time.Time, send func([]Event) error) erro
 
 func (w *Watch) eventsOf(events []Event, changes []*watch.Event) ([]Event, error) {
 	for _, change := range slices.DeleteFunc(changes, func(change *watch.Event) bool { return !w.selector.matchesKey(change.Key) }) {
+		if err := w.keepUp(change); err != nil {
+			return nil, err
+		}
+		if w.hides(w.visible, change.Key) {
+			continue
+		}
 		after, is, err := w.side(change, change.After, true)
 		if err != nil {
 			return nil, err
@@ -193,7 +247,7 @@ func (w *Watch) side(change *watch.Event, record *store.Record, wanted bool) (It
 	if record == nil {
 		return Item{}, false, nil
 	}
-	if len(w.selector.labels)+len(w.selector.fields) == 0 {
+	if len(w.selector.labels)+len(w.selector.fields) == 0 && w.visible.All && w.Tree == nil {
 		if !wanted {
 			return Item{}, true, nil
 		}
@@ -209,6 +263,10 @@ func (w *Watch) side(change *watch.Event, record *store.Record, wanted bool) (It
 	if err != nil {
 		return Item{}, false, err
 	}
-	matches, err := w.selector.matchesBody(shared.attributes)
-	return shared.item, matches, err
+	item := shared.item
+	matches, err := w.selects(w.selector, w.visible, change.Key, shared.attributes)
+	if matches && wanted {
+		err = w.decorate(w.catalog, change.Key, &item)
+	}
+	return item, matches, err
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,13 +17,14 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
+	"rise.dev/rise/modules/apiserver/internal/tree"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
-// systemFinalizerPrefix marks the finalizers that only the server adds and removes.
-const systemFinalizerPrefix = "system.rise.dev/"
-
 func (c *call) newWrite(version *registry.Version, obj, old *object.Object, options runtime.Object, dryRun []string) *registry.Write {
+	c.dryRun = len(dryRun) > 0
 	return &registry.Write{
+		Caller: c.caller, System: c.Credential.system,
 		Context: c.ctx, Catalog: c.catalog, Version: version, Object: obj, Old: old,
 		Resource: c.Resource, Subresource: c.Subresource, Namespace: c.Namespace, Name: c.Name,
 		Options: options, DryRun: len(dryRun) > 0,
@@ -34,7 +36,7 @@ func (c *call) keepWarnings(write *registry.Write) {
 }
 
 func (c *call) admission(catalog *registry.Catalog) Admission {
-	if c.Admission == nil {
+	if c.Admission == nil || c.Credential.system {
 		return nil
 	}
 	return c.Admission(catalog)
@@ -47,6 +49,7 @@ func (c *call) mutate(write *registry.Write) error {
 	if admission == nil {
 		return nil
 	}
+	write.User = userOf(c.caller)
 	if err := admission.Mutate(write); err != nil || write.Object == nil {
 		return err
 	}
@@ -75,6 +78,9 @@ func (c *call) check(write *registry.Write) error {
 // validate runs a kind's hooks and schema over a write. Errors name the kind that the client asked for.
 func validate(write *registry.Write, asked *registry.Kind) error {
 	kind := write.Version.Kind
+	if asked.View != nil && asked.View.InvalidAs != nil {
+		asked = asked.View.InvalidAs
+	}
 	if kind.Prepare != nil {
 		if err := kind.Prepare(write); err != nil {
 			return err
@@ -84,7 +90,10 @@ func validate(write *registry.Write, asked *registry.Kind) error {
 	if obj.Kind != kind.Names.Kind {
 		return apierrors.NewInvalid(asked.GroupKind(), obj.Name, field.ErrorList{field.Invalid(field.NewPath("kind"), obj.Kind, "must be "+kind.Names.Kind)})
 	}
-	errs := write.Version.Schema.Validate(write.Context, obj, write.Old, statusOnly, validateMetadata(write))
+	if kind.Generation && write.Old != nil && changesGeneration(write) {
+		obj.Generation++
+	}
+	errs := append(write.Version.Schema.Validate(write.Context, obj, write.Old, statusOnly, validateMetadata(write)), write.Invalid...)
 	if kind.Validate != nil {
 		errs = append(errs, kind.Validate(write)...)
 	}
@@ -95,6 +104,20 @@ func validate(write *registry.Write, asked *registry.Kind) error {
 		return kind.Project(write)
 	}
 	return nil
+}
+
+// changesGeneration reports a change outside metadata, and outside a status that is a subresource.
+func changesGeneration(write *registry.Write) bool {
+	for _, fields := range [...]map[string]any{write.Object.Fields, write.Old.Fields} {
+		for name := range fields {
+			now, has := write.Object.Fields[name]
+			before, had := write.Old.Fields[name]
+			if (name != "status" || !write.Version.Status) && (has != had || !object.Equal(now, before)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // distinct drops repeats: a kind's own validation may cover metadata again.
@@ -138,9 +161,12 @@ func validateMetadata(write *registry.Write) field.ErrorList {
 			err.Type, err.Field = field.ErrorTypeInvalid, "metadata.ownerReferences"+err.Field[strings.LastIndexByte(err.Field, '.'):]
 		}
 	}
+	if kind.Node == tree.Organization && len(obj.OwnerReferences) > 0 {
+		errs = append(errs, field.Forbidden(path.Child("ownerReferences"), "an Organization has no owners"))
+	}
 	for _, finalizer := range changedFinalizers(obj.Finalizers, hadFinalizers) {
 		switch {
-		case strings.HasPrefix(finalizer, systemFinalizerPrefix):
+		case strings.HasPrefix(finalizer, v1alpha1.SystemFinalizerPrefix):
 			errs = append(errs, field.Forbidden(path.Child("finalizers"), fmt.Sprintf("only the server adds and removes %q", finalizer)))
 		case kind.Origin != "" && !strings.Contains(finalizer, "/") && !slices.Contains(hadFinalizers, finalizer):
 			write.Warnings = append(write.Warnings, finalizerAdvice(finalizer)...)
@@ -199,6 +225,9 @@ func (c *call) save(write *registry.Write, stored *Stored) (*store.Record, error
 		}
 		write = base
 	}
+	if err := c.authorizeMetadata(write); err != nil {
+		return nil, err
+	}
 	kind, obj := write.Version.Kind, write.Object
 	if write.Version != kind.Storage {
 		obj = obj.DeepCopy()
@@ -222,7 +251,7 @@ func (c *call) absorb(view *registry.Write, stored *Stored) (*registry.Write, er
 		base.Old = stored.Object
 	}
 	var err error
-	if base.Object, err = c.kind.View.Absorb(view.Object, base.Old); err != nil {
+	if base.Object, err = c.kind.View.Absorb(view.Object, cmp.Or(view.Base, base.Old)); err != nil {
 		return nil, err
 	}
 	return &base, validate(&base, c.kind)

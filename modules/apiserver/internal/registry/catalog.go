@@ -8,19 +8,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"rise.dev/rise/modules/apiserver/internal/frozen"
-	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/tree"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 // DefinitionCollection stores the CustomResourceDefinitions.
 const DefinitionCollection = "customresourcedefinitions.apiextensions.k8s.io"
+
+// FamilyResource is that of the ResourceFamilies, whose Index hook gives a *v1alpha1.ResourceFamily.
+var FamilyResource = schema.GroupResource{Group: v1alpha1.GroupName, Resource: "resourcefamilies"}
 
 // Definition is what the catalog keeps of a CustomResourceDefinition.
 type Definition struct {
 	Group               string
 	Requested, Accepted apiextensionsv1.CustomResourceDefinitionNames
 	Terminating         bool
+	// Family names the ResourceFamily that it has joined, if any.
+	Family string
 	// Kind is nil until the definition is established. It stays the same value while the spec and the accepted names do.
 	Kind *Kind
 }
@@ -88,23 +94,26 @@ func (s *Kinds) All() iter.Seq[*Kind] {
 
 // Catalog is the store.Index: everything that a decision reads besides the object itself.
 type Catalog struct {
-	Kinds *Kinds
-	Tree  tree.Tree
+	Kinds  *Kinds
+	Policy *policy.State
+	// Tree is that of Policy.
+	Tree tree.Tree
 
 	indexed frozen.Map[any]
 }
 
-// NewCatalog returns the catalog of an empty database.
-func NewCatalog(builtIn []*Kind) *Catalog {
+// NewCatalog returns the catalog of an empty database. The Users with these logins are operators.
+func NewCatalog(builtIn []*Kind, operators []v1alpha1.Login) *Catalog {
 	kinds := &Kinds{builtIn: builtIn}
-	for _, kind := range builtIn {
-		kinds = kinds.with(kind)
+	served := make([]policy.Change, len(builtIn))
+	for i, kind := range builtIn {
+		kinds, served[i] = kinds.with(kind), servedChange(kind, false)
 	}
-	return &Catalog{Kinds: kinds}
+	return &Catalog{Kinds: kinds, Policy: policy.NewState(operators).With(served...)}
 }
 
 // InCatalog reports whether the catalog follows the kind's objects.
-func (k *Kind) InCatalog() bool { return k.Index != nil || k.Node != "" }
+func (k *Kind) InCatalog() bool { return k.Index != nil || k.inPolicy }
 
 // IndexedCollections lists the collections that the catalog is loaded from.
 func (c *Catalog) IndexedCollections() []string {
@@ -135,34 +144,61 @@ func (c *Catalog) Definition(name string) *Definition {
 	return definition
 }
 
-// With implements store.Index.
-func (c *Catalog) With(change *store.Change) store.Index {
-	next := *c
-	kind := c.Kinds.ByKey(change.Key)
-	if kind.Node != "" {
-		next.Tree = withNode(c.Tree, kind, change)
-	}
-	if kind.Index == nil {
-		return &next
-	}
+// Definitions yields all definitions, established or not.
+func (c *Catalog) Definitions() iter.Seq2[store.Key, *Definition] {
+	return Indexed[*Definition](c, DefinitionCollection+"/")
+}
 
+// Family returns the ResourceFamily with this name, or nil.
+func (c *Catalog) Family(name string) *v1alpha1.ResourceFamily {
+	value, _ := c.indexed.Get(string(store.NewKey(FamilyResource.String(), "", name)))
+	family, _ := value.(*v1alpha1.ResourceFamily)
+	return family
+}
+
+// Families yields all ResourceFamilies.
+func (c *Catalog) Families() iter.Seq2[store.Key, *v1alpha1.ResourceFamily] {
+	return Indexed[*v1alpha1.ResourceFamily](c, store.Key(FamilyResource.String()+"/"))
+}
+
+// With implements store.Index.
+func (c *Catalog) With(changes ...*store.Change) store.Index {
+	next := *c
+	var policyChanges []policy.Change
+	for _, change := range changes {
+		kind := c.Kinds.ByKey(change.Key)
+		if kind.inPolicy {
+			policyChanges = append(policyChanges, kind.policyChange(change))
+		}
+		if kind.Index != nil {
+			policyChanges = append(policyChanges, next.index(kind, change)...)
+		}
+	}
+	if len(policyChanges) > 0 {
+		next.Policy = c.Policy.With(policyChanges...)
+		next.Tree = next.Policy.Tree()
+	}
+	return &next
+}
+
+// index runs a kind's Index hook on a catalog that is not shared yet, and returns the changes to what is served.
+func (c *Catalog) index(kind *Kind, change *store.Change) (served []policy.Change) {
 	previous, _ := c.indexed.Get(string(change.Key))
 	var current any
 	if change.After == nil {
-		next.indexed = c.indexed.Without(string(change.Key))
+		c.indexed = c.indexed.Without(string(change.Key))
 	} else {
 		current = kind.Index(change.After.Body, previous)
-		next.indexed = c.indexed.With(string(change.Key), current)
+		c.indexed = c.indexed.With(string(change.Key), current)
 	}
-	if was, is := definedKind(previous), definedKind(current); was != is {
-		if was != nil {
-			next.Kinds = next.Kinds.without(was)
-		}
-		if is != nil {
-			next.Kinds = next.Kinds.with(is)
-		}
+	was, is := definedKind(previous), definedKind(current)
+	if was != nil && was != is {
+		c.Kinds, served = c.Kinds.without(was), append(served, servedChange(was, true))
 	}
-	return &next
+	if is != nil && was != is {
+		c.Kinds, served = c.Kinds.with(is), append(served, servedChange(is, false))
+	}
+	return served
 }
 
 func definedKind(indexed any) *Kind {
@@ -170,20 +206,4 @@ func definedKind(indexed any) *Kind {
 		return definition.Kind
 	}
 	return nil
-}
-
-func withNode(nodes tree.Tree, kind *Kind, change *store.Change) tree.Tree {
-	namespace, name, _ := kind.Identify(change.Key)
-	path := tree.Join(namespace, name)
-	if change.After == nil {
-		return nodes.Without(kind.Node, path)
-	}
-	obj, _, err := object.Decode(change.After.Body)
-	if err != nil {
-		return nodes.Without(kind.Node, path)
-	}
-	return nodes.With(&tree.Node{
-		Kind: kind.Node, Path: path, UID: obj.UID, Labels: obj.Labels, Annotations: obj.Annotations,
-		Terminating: obj.DeletionTimestamp != nil,
-	})
 }

@@ -20,7 +20,8 @@ import (
 
 // FieldManager returns Kubernetes' field manager for this version's objects, or for one of their
 // subresources. It takes and returns *object.Object; an applied configuration may be unstructured.
-func (v *Version) FieldManager(subresource string) (*managedfields.FieldManager, error) {
+// Ctx bounds its calls of a conversion webhook.
+func (v *Version) FieldManager(ctx context.Context, subresource string) (*managedfields.FieldManager, error) {
 	if made, ok := v.fieldManagers.Load(subresource); ok {
 		return made.(*managedfields.FieldManager), nil //nolint:forcetypeassert // stored below
 	}
@@ -35,13 +36,18 @@ func (v *Version) FieldManager(subresource string) (*managedfields.FieldManager,
 			ignored[apiVersion] = fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 		}
 	}
-	adapter := mergeAdapter{v.Kind}
+	adapter := mergeAdapter{v.Kind, context.Background()}
+	if v.Kind.Converter != nil {
+		adapter.ctx = ctx
+	}
 	manager, err := managedfields.NewDefaultCRDFieldManager(adapter, adapter, adapter, adapter,
 		v.Type.GroupVersionKind(), v.GroupVersion(), subresource, fieldpath.NewExcludeFilterSetMap(ignored))
 	if err != nil {
 		return nil, err
 	}
-	v.fieldManagers.Store(subresource, manager)
+	if v.Kind.Converter == nil {
+		v.fieldManagers.Store(subresource, manager)
+	}
 	return manager, nil
 }
 
@@ -57,13 +63,14 @@ func MergeTypeIn(converter managedfields.TypeConverter, gvk schema.GroupVersionK
 }
 
 // mergeAdapter lets the field manager work on *object.Object.
-type mergeAdapter struct{ kind *Kind }
+type mergeAdapter struct {
+	kind *Kind
+	ctx  context.Context //nolint:containedctx // the field manager passes none
+}
 
 func (a mergeAdapter) version(gvk schema.GroupVersionKind) (*Version, error) {
-	for _, kind := range [...]*Kind{a.kind, a.kind.Twin} {
-		if kind != nil && gvk.Group == kind.Group && kind.Version(gvk.Version) != nil {
-			return kind.Version(gvk.Version), nil
-		}
+	if version := a.kind.Version(gvk.Version); version != nil && gvk.Group == a.kind.Group {
+		return version, nil
 	}
 	// The field manager forgets the managers of a version that gives this error.
 	return nil, runtime.NewNotRegisteredErrForKind("rise", gvk)
@@ -112,16 +119,11 @@ func (a mergeAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVe
 	if !ok {
 		return nil, fmt.Errorf("cannot convert a %T", in)
 	}
-	switch {
-	case obj.APIVersion == version.Type.APIVersion:
+	if obj.APIVersion == version.Type.APIVersion {
 		return obj, nil
-	case a.kind.Twin != nil && version.Kind.View != nil:
-		return version.Kind.View.Present(obj)
-	case a.kind.Twin != nil:
-		return version.Kind.Twin.View.Absorb(obj, nil)
 	}
 	obj = obj.DeepCopy()
-	return obj, a.kind.Convert(context.Background(), []*object.Object{obj}, version)
+	return obj, a.kind.Convert(a.ctx, []*object.Object{obj}, version)
 }
 
 // Default does nothing: the pipeline prunes and defaults what an apply returns.

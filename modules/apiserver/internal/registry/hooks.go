@@ -4,13 +4,16 @@ import (
 	"context"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/tree"
 )
@@ -29,6 +32,11 @@ type Hooks struct {
 	// the hook's changes, if a finalizer holds it.
 	Deleting func(*Write) error
 
+	// Answer makes a create a question: it fills in Object, which is returned and not stored.
+	Answer func(*Write) error
+
+	// GoesWith returns the UID of an object whose deletion also deletes this one, though it is no owner. It never changes.
+	GoesWith func(*object.Object) types.UID
 	// Cleanup is set if other objects must go before one of this kind can.
 	Cleanup *Cleanup
 	// Claims returns what no two objects may share.
@@ -75,6 +83,9 @@ type Write struct {
 	// Object is the new state, which hooks may change. Old is nil on a create, and must not be
 	// changed. Their top-level fields may share values, so replace those rather than edit them.
 	Object, Old *object.Object
+	// OldBase is the stored object behind Old, of which a view shows only part. Admission sets Base
+	// if it changes the rest; the view is then absorbed into that.
+	Base, OldBase *object.Object
 	// Resource and Subresource are those of the request. Version describes the objects, which for scale are Scales.
 	Resource    schema.GroupVersionResource
 	Subresource string
@@ -84,13 +95,39 @@ type Write struct {
 	// Options are the request's *metav1.CreateOptions, UpdateOptions or DeleteOptions.
 	Options runtime.Object
 	DryRun  bool
-	// User is nil when the server itself writes.
+	// Caller is who writes. System says that it is the server itself, which counts as an operator.
+	Caller *policy.Caller
+	System bool
+	// User is the caller in Kubernetes' terms. It is set for admission only.
 	User user.Info
+	// Review decides a request of anyone's on the object that it names. It is set for Answer only.
+	Review func(*policy.Caller, *authorizationv1.ResourceAttributes) (policy.Decision, error)
 
 	// Warnings go to the client.
 	Warnings []string
+	// Invalid holds what Prepare found wrong, to be reported along with the rest of validation.
+	Invalid field.ErrorList
+	// Needs are further requests that the caller must be allowed.
+	Needs []policy.Request
+	// Companions commit in the same transaction, and pass the grant gate with it.
+	Companions []Companion
 	// Assumptions are what hooks read from Catalog. If one is false of the catalog at the commit, the write starts again.
 	Assumptions []func(*Catalog) bool
+}
+
+// Require runs a check on the catalog, which must pass at the commit too.
+func (w *Write) Require(check func(*Catalog) error) error {
+	w.Assumptions = append(w.Assumptions, func(catalog *Catalog) bool { return check(catalog) == nil })
+	return check(w.Catalog)
+}
+
+// Companion is a write that the server makes along with a client's.
+type Companion struct {
+	Kind schema.GroupKind
+	// Create is a new child of the written object, which is new too. Otherwise Edit changes the root object called Name.
+	Create *object.Object
+	Name   string
+	Edit   func(*object.Object) error
 }
 
 // Quota limits how many objects of a kind a scope may hold.

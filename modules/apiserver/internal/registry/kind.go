@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/policy"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/tree"
 )
@@ -45,14 +46,12 @@ type Kind struct {
 	Source func() (*apiextensionsv1.CustomResourceDefinition, error)
 	// Origin identifies the spec of the stored definition. It is empty for a built-in kind.
 	Origin string
-	// Annotations are the definition's immutable annotations under rise.dev/.
-	Annotations map[string]string
+	// Family names the ResourceFamily that it belongs to, if any.
+	Family string
 	// Converter changes objects to another version. Nil means that only apiVersion changes.
 	Converter func(ctx context.Context, objects []*object.Object, to *Version) ([]*object.Object, error)
 	// View is set if the kind stores nothing itself, but shows the objects of others.
 	View *View
-	// Twin links a view and its only base, both ways. Their managed fields stay in the terms of the one that was written.
-	Twin *Kind
 
 	Traits
 	Hooks
@@ -62,6 +61,7 @@ type Kind struct {
 	Storage    *Version
 	// TermsSince remembers the store's TermsCompleteSince for this Origin, once it has one.
 	TermsSince atomic.Int64
+	inPolicy   bool
 }
 
 // Traits are the small ways in which Kubernetes' kinds differ.
@@ -74,6 +74,10 @@ type Traits struct {
 	ReturnDeleted bool
 	// Sealed encrypts the bodies at rest.
 	Sealed bool
+	// Slotted confines a Controller's status writes to status.controllers[its name].
+	Slotted bool
+	// OperatorOnly refuses the writes of anyone else, whatever they are granted. OpenToAll needs no grant.
+	OperatorOnly, OpenToAll bool
 }
 
 // View maps a kind onto the stored objects of others in the same collection.
@@ -86,6 +90,8 @@ type View struct {
 	Present func(base *object.Object) (*object.Object, error)
 	// Absorb makes the base object that a written view stands for. It changes neither argument; old is nil on a create.
 	Absorb func(view, old *object.Object) (*object.Object, error)
+	// InvalidAs, if set, is the kind that validation errors name.
+	InvalidAs *Kind
 }
 
 // Complete fills in what follows from the rest, and returns the kind.
@@ -101,6 +107,7 @@ func (k *Kind) Complete() *Kind {
 	default:
 		k.Collection = k.Resource().String()
 	}
+	k.inPolicy = policy.Indexed(k.GroupKind())
 	slices.SortFunc(k.Versions, func(a, b *Version) int { return version.CompareKubeAwareVersionStrings(b.Name, a.Name) })
 	for _, v := range k.Versions {
 		v.complete(k)

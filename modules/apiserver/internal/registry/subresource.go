@@ -31,8 +31,14 @@ func (v *Version) Subresources() []Subresource {
 
 // Verbs lists what may be done to the main resource, or to a subresource. It is nil if there is no such subresource.
 func (v *Version) Verbs(subresource string) []string {
-	if subresource == "" {
+	switch stored := v.Kind.Answer == nil; {
+	case subresource == "":
 		return v.Kind.Verbs
+	// Every object has these two. Discovery leaves them out, so that a defined kind looks as it does in Kubernetes.
+	case subresource == "finalizers" && stored:
+		return []string{"get", "update"}
+	case subresource == "deletion-blockers" && stored:
+		return []string{"get"}
 	}
 	all := v.Subresources()
 	if at := slices.IndexFunc(all, func(s Subresource) bool { return s.Name == subresource }); at >= 0 {

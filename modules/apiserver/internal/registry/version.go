@@ -33,6 +33,14 @@ type Schema interface {
 	NewValue() runtime.Object
 }
 
+// GoSchema is a Schema that has a Go type.
+type GoSchema interface {
+	// Blank returns the type's zero value.
+	Blank() *object.Object
+	// FromProtobuf reads the message inside a protobuf body. The result has no apiVersion and kind.
+	FromProtobuf(message []byte) (*object.Object, error)
+}
+
 // Version is one version of a kind.
 type Version struct {
 	Name           string
@@ -74,11 +82,8 @@ func (v *Version) New() *object.Object {
 // Blank is what a create is compared with to find the fields that it sets. The parts of a Go type that
 // are always present belong to nobody.
 func (v *Version) Blank() *object.Object {
-	if value := v.Schema.NewValue(); value != nil {
-		if blank, err := object.FromStruct(value); err == nil {
-			blank.TypeMeta = v.Type
-			return blank
-		}
+	if typed, ok := v.Schema.(GoSchema); ok {
+		return typed.Blank()
 	}
 	return v.New()
 }

@@ -99,9 +99,11 @@ func (s *Store) reload(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			changes := make([]*Change, len(records))
 			for i := range records {
-				index = index.With(&Change{Revision: records[i].Revision, Key: records[i].Key, After: &records[i]})
+				changes[i] = &Change{Revision: records[i].Revision, Key: records[i].Key, After: &records[i]}
 			}
+			index = index.With(changes...)
 		}
 	}
 	s.state.Store(&State{Index: index, Epoch: head.Epoch})

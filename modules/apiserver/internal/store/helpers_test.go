@@ -15,11 +15,13 @@ import (
 // bodies indexes the kind "policy" by key.
 type bodies map[store.Key]string
 
-func (b bodies) With(change *store.Change) store.Index {
+func (b bodies) With(changes ...*store.Change) store.Index {
 	next := bodies{}
 	maps.Copy(next, b)
-	if delete(next, change.Key); change.After != nil {
-		next[change.Key] = string(change.After.Body)
+	for _, change := range changes {
+		if delete(next, change.Key); change.After != nil {
+			next[change.Key] = string(change.After.Body)
+		}
 	}
 	return next
 }

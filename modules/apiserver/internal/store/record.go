@@ -95,8 +95,8 @@ type Head struct {
 
 // Index is an immutable projection of the indexed kinds.
 type Index interface {
-	// With returns the index after one change. At start-up each object arrives as a creation.
-	With(change *Change) Index
+	// With returns the index after the changes. At start-up each object arrives as a creation.
+	With(changes ...*Change) Index
 }
 
 // State is an Index with the epoch at which it is exact.

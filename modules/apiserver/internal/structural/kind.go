@@ -16,23 +16,22 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/registry/rest"
-	"sigs.k8s.io/yaml"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/tree"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
-// ParentAnnotation fixes the kind of scope that a definition's objects live in.
-const ParentAnnotation = "rise.dev/parent"
-
-// ParentKinds are the values of ParentAnnotation.
+// ParentKinds are the values of the annotation rise.dev/parent.
 var ParentKinds = map[string]tree.Kind{
 	"rise.dev/Organization": tree.Organization, "rise.dev/Project": tree.Project, "rise.dev/Environment": tree.Environment,
 }
 
 var withoutSchemas = json.JoinOptions(jsontext.AllowDuplicateNames(true), json.WithUnmarshalers(json.UnmarshalFromFunc(
-	func(decoder *jsontext.Decoder, _ *apiextensionsv1.CustomResourceValidation) error { return decoder.SkipValue() })))
+	func(decoder *jsontext.Decoder, _ *apiextensionsv1.CustomResourceValidation) error {
+		return decoder.SkipValue()
+	})))
 
 // ParseHeader reads a definition but for its schemas, which are nearly all of it.
 func ParseHeader(body []byte) (*apiextensionsv1.CustomResourceDefinition, error) {
@@ -45,8 +44,10 @@ func ParseHeader(body []byte) (*apiextensionsv1.CustomResourceDefinition, error)
 func NewKind(header *apiextensionsv1.CustomResourceDefinition, names apiextensionsv1.CustomResourceDefinitionNames, body []byte) *registry.Kind {
 	// Most definitions are seldom used, and their text compresses severalfold.
 	packed := append([]byte(nil), s2.EncodeBetter(nil, body)...)
+	slotted := header.Annotations[v1alpha1.AnnotationStatusMode] == v1alpha1.StatusModeControllers
 	kind := &registry.Kind{
-		Group: header.Spec.Group, Names: names, Traits: registry.Traits{Generation: true}, Annotations: map[string]string{},
+		Group: header.Spec.Group, Names: names, Family: header.Annotations[v1alpha1.AnnotationFamily],
+		Traits: registry.Traits{Generation: true, Slotted: slotted},
 		Source: func() (*apiextensionsv1.CustomResourceDefinition, error) {
 			body, err := s2.Decode(nil, packed)
 			if err != nil {
@@ -55,38 +56,24 @@ func NewKind(header *apiextensionsv1.CustomResourceDefinition, names apiextensio
 			definition := new(apiextensionsv1.CustomResourceDefinition)
 			err = utiljson.Unmarshal(body, definition)
 			definition.Spec.Names, definition.Status.AcceptedNames = names, names
+			if slotted {
+				addSlots(definition)
+			}
 			return definition, err
 		},
 	}
-	for key, value := range header.Annotations {
-		if strings.HasPrefix(key, "rise.dev/") {
-			kind.Annotations[key] = value
-		}
-	}
 	if header.Spec.Scope == apiextensionsv1.NamespaceScoped {
 		kind.Parent = tree.AnyScope
-		if fixed, ok := ParentKinds[header.Annotations[ParentAnnotation]]; ok {
+		if fixed, ok := ParentKinds[header.Annotations[v1alpha1.AnnotationParent]]; ok {
 			kind.Parent = fixed
 		}
 	}
 	for _, declared := range header.Spec.Versions {
-		kind.Versions = append(kind.Versions, newVersion(&header.Spec, declared))
+		made := newVersion(&header.Spec, declared)
+		made.Status = made.Status || slotted
+		kind.Versions = append(kind.Versions, made)
 	}
 	return kind
-}
-
-// BuiltIn makes a compiled-in kind from a definition in YAML. The caller adds its hooks and calls Complete.
-func BuiltIn(definition []byte) *registry.Kind {
-	body, err := yaml.YAMLToJSON(definition)
-	if err != nil {
-		panic(err)
-	}
-	header, err := ParseHeader(body)
-	if err != nil {
-		panic(err)
-	}
-	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&header.Spec)
-	return NewKind(header, header.Spec.Names, body)
 }
 
 func newVersion(spec *apiextensionsv1.CustomResourceDefinitionSpec, declared apiextensionsv1.CustomResourceDefinitionVersion) *registry.Version {

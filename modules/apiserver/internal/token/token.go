@@ -10,12 +10,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
+
+	"rise.dev/rise/modules/apiserver/internal/policy"
 )
 
 // Type is a token's typ header.
@@ -49,6 +52,8 @@ type Claims struct {
 	Actor *Actor    `json:"act,omitempty"`
 	// Cap limits what the holder may do with this token.
 	Cap json.RawMessage `json:"authorization_details,omitempty"`
+
+	parsedCap *policy.Cap
 }
 
 // Issuer holds the signing key that replicas share.
@@ -107,21 +112,45 @@ var ErrInvalid = errors.New("the token is not valid")
 
 // Verify accepts an unexpired session or access token that is meant for Rise.
 func (i *Issuer) Verify(text string) (*Claims, error) {
+	// The key belongs to one installation, so any URL that one of its replicas goes by will do as the issuer.
+	if claims := i.unexpired(text); claims != nil && claims.Audience.Contains(claims.Issuer) {
+		return claims, nil
+	}
+	return nil, ErrInvalid
+}
+
+// VerifyFor is Verify on behalf of other audiences. It returns those that the token is meant
+// for, and nil claims if there are none. No audiences means Rise.
+func (i *Issuer) VerifyFor(text string, audiences []string) (*Claims, []string) {
+	claims := i.unexpired(text)
+	if claims == nil {
+		return nil, nil
+	}
+	if len(audiences) == 0 {
+		audiences = []string{claims.Issuer}
+	}
+	if shared := slices.DeleteFunc(slices.Clone(audiences), func(wanted string) bool { return !claims.Audience.Contains(wanted) }); len(shared) > 0 {
+		return claims, shared
+	}
+	return nil, nil
+}
+
+func (i *Issuer) unexpired(text string) *Claims {
 	if len(text) > MaxLength {
-		return nil, ErrInvalid
+		return nil
 	}
 	cached, _ := i.verified.Get(text)
 	claims, known := cached.(*Claims)
 	if !known {
 		if claims = i.parse(text); claims == nil {
-			return nil, ErrInvalid
+			return nil
 		}
 		i.verified.Add(text, claims)
 	}
 	if !time.Now().Before(claims.Expiry.Time()) {
-		return nil, ErrInvalid
+		return nil
 	}
-	return claims, nil
+	return claims
 }
 
 func (i *Issuer) parse(text string) *Claims {
@@ -131,8 +160,10 @@ func (i *Issuer) parse(text string) *Claims {
 	}
 	typ, _ := parsed.Headers[0].ExtraHeaders[jose.HeaderType].(string)
 	claims := new(Claims)
-	// The key belongs to one installation, so any URL that one of its replicas goes by will do as the issuer.
-	if Type(typ) != Session && Type(typ) != Access || parsed.Claims(i.key.Public(), claims) != nil || !claims.Audience.Contains(claims.Issuer) {
+	if Type(typ) != Session && Type(typ) != Access || parsed.Claims(i.key.Public(), claims) != nil {
+		return nil
+	}
+	if claims.parsedCap, err = policy.ParseCap(claims.Cap); err != nil {
 		return nil
 	}
 	return claims

@@ -3,6 +3,7 @@ package definitions
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"rise.dev/rise/modules/apiserver/internal/gotype"
@@ -19,6 +21,7 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/structural"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 // Converters makes the converter of a definition that names a webhook. It must not do I/O itself.
@@ -29,12 +32,12 @@ func Kind(converters Converters) *registry.Kind {
 	kind := gotype.NewKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"),
 		"customresourcedefinitions", apiextensionsv1.SetObjectDefaults_CustomResourceDefinition)
 	kind.Names.ShortNames, kind.Names.Categories = []string{"crd", "crds"}, []string{"api-extensions"}
-	kind.Versions[0].Status, kind.Versions[0].Table = true, sync.OnceValue(table)
+	kind.Versions[0].Status, kind.Versions[0].Table = true, sync.OnceValue(CreatedAtTable)
 	kind.Generation = true
 	kind.Hooks = registry.Hooks{
 		// Kubernetes' validation checks the name, against the spec.
 		ValidateName: func(string, bool) []string { return nil },
-		Prepare:      recordStorageVersion,
+		Prepare:      prepare,
 		Validate:     gotype.Validator(validate),
 		Project:      projectStatus,
 		Deleting:     projectStatus,
@@ -50,7 +53,8 @@ func Kind(converters Converters) *registry.Kind {
 	return kind.Complete()
 }
 
-func table() registry.Table {
+// CreatedAtTable prints the name and the time of creation, as Kubernetes does for kinds without columns of their own.
+func CreatedAtTable() registry.Table {
 	docs := metav1.ObjectMeta{}.SwaggerDoc()
 	return registry.Table{
 		Columns: []metav1.TableColumnDefinition{
@@ -70,8 +74,9 @@ func index(body []byte, previous *registry.Definition, converters Converters) an
 	}
 	definition := &registry.Definition{
 		Group: header.Spec.Group, Requested: header.Spec.Names, Accepted: header.Status.AcceptedNames,
-		Terminating: header.DeletionTimestamp != nil,
+		Terminating: header.DeletionTimestamp != nil, Family: header.Annotations[v1alpha1.AnnotationFamily],
 	}
+	definition.Requested.Categories = definition.Accepted.Categories // they never conflict, and a family adds one
 	if !apihelpers.IsCRDConditionTrue(header, apiextensionsv1.Established) {
 		return definition
 	}
@@ -81,12 +86,24 @@ func index(body []byte, previous *registry.Definition, converters Converters) an
 		return definition
 	}
 	kind := structural.NewKind(header, definition.Accepted, body)
-	kind.Origin = origin
+	if kind.Origin = origin; kind.Family != "" {
+		kind.Claims = familyClaim(kind.Family)
+	}
 	if conversion := header.Spec.Conversion; conversion != nil && conversion.Strategy == apiextensionsv1.WebhookConverter {
 		kind.Converter = converters(header)
 	}
 	definition.Kind = kind.Complete()
 	return definition
+}
+
+func prepare(write *registry.Write) error {
+	nameFamily(write)
+	// A webhook makes the server call out with every tenant's objects.
+	webhook := func(obj *object.Object) any { return object.Lookup(obj.Fields, "spec", "conversion", "webhook") }
+	if wanted := webhook(write.Object); wanted != nil && (write.Old == nil || !object.Equal(wanted, webhook(write.Old))) && !write.Caller.Operator() {
+		return apierrors.NewForbidden(write.Resource.GroupResource(), write.Name, errors.New("only an operator may set a conversion webhook"))
+	}
+	return recordStorageVersion(write)
 }
 
 // recordStorageVersion adds the storage version to status.storedVersions.

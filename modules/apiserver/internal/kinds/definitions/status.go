@@ -13,6 +13,7 @@ import (
 
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 type (
@@ -34,6 +35,11 @@ func projectStatus(write *registry.Write) error {
 	}
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
+	}
+
+	family := write.Catalog.Family(obj.Annotations[v1alpha1.AnnotationFamily])
+	if categories := &definition.Spec.Names.Categories; family != nil && !slices.Contains(*categories, family.Spec.Plural) {
+		*categories = append(*categories, family.Spec.Plural)
 	}
 
 	decide := func(catalog *registry.Catalog) (names, condition) {
@@ -80,7 +86,7 @@ func approval(definition *apiextensionsv1.CustomResourceDefinition) []condition 
 // AcceptNames grants each requested name that the definition holds already or that nothing else
 // in its group does. The condition reports the last conflict.
 func AcceptNames(catalog *registry.Catalog, group string, requested, held names) (names, condition) {
-	resources, kinds := namesInUse(catalog, group)
+	resources, kinds := NamesInUse(catalog, group, "")
 	accepted := held
 	accepted.Categories = requested.Categories
 	verdict := condition{Type: apiextensionsv1.NamesAccepted, Status: "True", Reason: "NoConflicts", Message: "no conflicts found"}
@@ -111,7 +117,8 @@ func AcceptNames(catalog *registry.Catalog, group string, requested, held names)
 	return accepted, verdict
 }
 
-func namesInUse(catalog *registry.Catalog, group string) (resources, kinds sets.Set[string]) {
+// NamesInUse returns the names that the kinds and the families of a group hold, but for one family's.
+func NamesInUse(catalog *registry.Catalog, group, exceptFamily string) (resources, kinds sets.Set[string]) {
 	resources, kinds = sets.New[string](), sets.New[string]()
 	use := func(owner string, held names) {
 		if owner == group {
@@ -122,8 +129,13 @@ func namesInUse(catalog *registry.Catalog, group string) (resources, kinds sets.
 	for _, kind := range catalog.Kinds.BuiltIn() {
 		use(kind.Group, kind.Names)
 	}
-	for _, definition := range registry.Indexed[*registry.Definition](catalog, registry.DefinitionCollection+"/") {
+	for _, definition := range catalog.Definitions() {
 		use(definition.Group, definition.Accepted)
+	}
+	for _, family := range catalog.Families() {
+		if family.Name != exceptFamily {
+			use(family.Spec.Group, names{ShortNames: family.Spec.ResourceNames(), Kind: family.Spec.Family})
+		}
 	}
 	return resources, kinds
 }

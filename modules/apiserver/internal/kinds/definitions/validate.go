@@ -14,10 +14,11 @@ import (
 
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/structural"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
 // immutableAnnotations decide where and how a definition's objects are stored.
-var immutableAnnotations = []string{structural.ParentAnnotation}
+var immutableAnnotations = []string{v1alpha1.AnnotationParent, v1alpha1.AnnotationStatusMode, v1alpha1.AnnotationFamily}
 
 func validate(write *registry.Write, written, stored *apiextensionsv1.CustomResourceDefinition) field.ErrorList {
 	var definition, old apiextensions.CustomResourceDefinition
@@ -35,7 +36,7 @@ func validate(write *registry.Write, written, stored *apiextensionsv1.CustomReso
 	case write.Subresource == "status":
 		return validation.ValidateUpdateCustomResourceDefinitionStatus(ctx, &definition, &old)
 	case stored == nil:
-		errs = append(strategy.Validate(ctx, &definition), validatePlace(write.Catalog, written)...)
+		errs = slices.Concat(strategy.Validate(ctx, &definition), validatePlace(write.Catalog, written), validateJoin(write, written))
 		write.Warnings = append(write.Warnings, strategy.WarningsOnCreate(ctx, &definition)...)
 	default:
 		errs = strategy.ValidateUpdate(ctx, &definition, &old)
@@ -55,8 +56,11 @@ func validatePlace(catalog *registry.Catalog, definition *apiextensionsv1.Custom
 	if kind := catalog.Kinds.ByResource(resource); kind != nil && kind.Origin == "" {
 		errs = append(errs, field.Forbidden(field.NewPath("metadata", "name"), "Rise serves this resource itself"))
 	}
-	parent, fixed := definition.Annotations[structural.ParentAnnotation]
-	path := annotationPath(structural.ParentAnnotation)
+	if mode, set := definition.Annotations[v1alpha1.AnnotationStatusMode]; set && mode != v1alpha1.StatusModeControllers {
+		errs = append(errs, field.NotSupported(annotationPath(v1alpha1.AnnotationStatusMode), mode, []string{v1alpha1.StatusModeControllers}))
+	}
+	parent, fixed := definition.Annotations[v1alpha1.AnnotationParent]
+	path := annotationPath(v1alpha1.AnnotationParent)
 	switch _, known := structural.ParentKinds[parent]; {
 	case fixed && !known:
 		errs = append(errs, field.NotSupported(path, parent, slices.Sorted(maps.Keys(structural.ParentKinds))))

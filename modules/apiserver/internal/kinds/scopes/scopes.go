@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,36 +14,41 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/policy/seed"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/structural"
 	"rise.dev/rise/modules/apiserver/internal/tree"
+	"rise.dev/rise/platform/api/v1alpha1"
 )
 
-//go:embed scope.yaml
-var scopeDefinition string
+//go:embed scopes.yaml
+var declarations []byte
 
-// Kinds returns Namespace, Organization, Project and Environment.
-func Kinds() []*registry.Kind {
-	organization := scopeKind(tree.Organization, "org", "A tenant, which administers itself. It is also the namespace of the same name.", "")
-	project := scopeKind(tree.Project, "proj", "A part of an Organization. It is also the namespace ORGANIZATION--PROJECT.", "")
-	environment := scopeKind(tree.Environment, "env", "A stage of a Project. It is also the namespace ORGANIZATION--PROJECT--ENVIRONMENT.", "")
-	byNode := map[tree.Kind]*registry.Kind{tree.Organization: organization, tree.Project: project, tree.Environment: environment}
-	return []*registry.Kind{namespaceKind(byNode), organization, project, environment}
+// Kinds returns Namespace, and the three kinds that it shows.
+func Kinds() (namespace *registry.Kind, scopes []*registry.Kind) {
+	byNode := map[tree.Kind]*registry.Kind{}
+	for name, kind := range structural.BuiltIn(declarations) {
+		kind.Node = tree.Kind(name)
+		kind.Hooks = registry.Hooks{
+			ValidateName: ValidateParentName, Validate: validatePath, Deleting: keepDefault, Cleanup: registry.Cascade(true), StatusNotIndexed: true,
+		}
+		byNode[kind.Node] = kind
+	}
+	byNode[tree.Organization].Project = appointInitialAdmin
+	return namespaceKind(byNode), structural.Completed(maps.Values(byNode))
 }
 
-func scopeKind(node tree.Kind, shortName, about, moreProperties string) *registry.Kind {
-	scope := "Namespaced"
-	if node.Parent() == tree.Root {
-		scope = "Cluster"
+func appointInitialAdmin(write *registry.Write) error {
+	admin, _ := object.Lookup(write.Object.Fields, "spec", "initialAdmin").(string)
+	if admin == "" || write.Old != nil {
+		return nil
 	}
-	kind := structural.BuiltIn([]byte(strings.NewReplacer(
-		"KIND", string(node), "PLURAL", strings.ToLower(string(node))+"s", "SHORT", shortName, "SCOPE", scope, "ABOUT", about, "# MORE", moreProperties,
-	).Replace(scopeDefinition)))
-	kind.Node, kind.Parent = node, node.Parent()
-	kind.Hooks = registry.Hooks{
-		ValidateName: ValidateParentName, Validate: validatePath, Deleting: keepDefault, Cleanup: registry.Cascade(true), StatusNotIndexed: true,
-	}
-	return kind.Complete()
+	binding, err := object.FromStruct(seed.InitialAdmin(write.Object.Name, admin))
+	write.Companions = append(write.Companions, registry.Companion{
+		Kind: v1alpha1.GroupVersion.WithKind(v1alpha1.KindRoleBinding).GroupKind(), Create: binding,
+	})
+	return err
 }
 
 // ValidateParentName wants a name that can be one part of a path.
