@@ -192,3 +192,29 @@ func TestQuotaStatusFollowsTheCount(t *testing.T) {
 	admin.delete(crdsPath + "/widgets.example.com")
 	admin.awaitField(quota, "status.used", "map[count/widgets.example.com:0]")
 }
+
+func TestMembershipsGoWithTheirUserOrGroup(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	const api = "/apis/rise.dev/v1alpha1"
+	const memberships = api + "/namespaces/acme--devs/groupmemberships"
+	native := func(kind, name, spec string) string {
+		return fmt.Sprintf("{apiVersion: rise.dev/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec)
+	}
+	admin.makeNamespace("acme")
+	admin.create(api+"/namespaces/acme/groups", native("Group", "devs", ""))
+	for _, user := range []string{"background", "foreground", "orphan", "lasting"} {
+		admin.create(api+"/users", native("User", user, ""))
+		admin.create(memberships, native("GroupMembership", user, "userRef: {name: "+user+"}"))
+	}
+
+	admin.delete(api + "/users/background")
+	admin.delete(api + "/users/foreground?propagationPolicy=Foreground")
+	admin.delete(api + "/users/orphan?propagationPolicy=Orphan")
+	admin.awaitNames(memberships, "lasting")
+	admin.await(404, api+"/users/orphan")
+
+	admin.delete("/api/v1/namespaces/acme")
+	admin.await(404, "/api/v1/namespaces/acme")
+	assert.Empty(t, admin.get(api+"/groupmemberships").names())
+	admin.get(api + "/users/lasting")
+}

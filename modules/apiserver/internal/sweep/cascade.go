@@ -19,7 +19,7 @@ import (
 const reportAfter = 100 * time.Millisecond
 
 var accessCollections = []string{
-	"serviceaccounts", "roles.rise.dev", "rolebindings.rise.dev", "groups.rise.dev", membershipCollection, "useridentities.rise.dev",
+	"serviceaccounts", "roles.rise.dev", "rolebindings.rise.dev", "groups.rise.dev", "groupmemberships.rise.dev", "useridentities.rise.dev",
 	"serviceaccounttrustpolicies.rise.dev", "controllertrustpolicies.rise.dev",
 }
 

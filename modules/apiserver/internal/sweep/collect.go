@@ -17,11 +17,8 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/store"
 )
 
-const (
-	membershipCollection = "groupmemberships.rise.dev"
-	// ownerFreshFor is how long a pass relies on its last look at an owner.
-	ownerFreshFor = 100 * time.Millisecond
-)
+// ownerFreshFor is how long a pass relies on its last look at an owner.
+const ownerFreshFor = 100 * time.Millisecond
 
 // doubts is how far the leader has got with the store's doubtful owners.
 type doubts struct {
@@ -65,8 +62,8 @@ func (l *leader) settle(ctx context.Context, t task) error {
 			return dependent.Key
 		})
 		err = l.pass(ctx, dependents, func(dependent *pipeline.Stored) error {
-			if user, named := userOf(dependent); named && ownerKey == "" && pipeline.IDOf(types.UID(user.UID)) == t.doubt.Owner {
-				return l.delete(ctx, Deletion{dependent, OwnerDeleted, user}, "")
+			if ownerKey == "" && goesWith(dependent, t.doubt.Owner) {
+				return l.delete(ctx, Deletion{dependent, OwnerDeleted, Cause{UID: string(dependent.Kind().GoesWith(dependent.Object))}}, "")
 			}
 			return c.collect(ctx, dependent)
 		})
@@ -77,12 +74,11 @@ func (l *leader) settle(ctx context.Context, t task) error {
 	return l.store.Settle(ctx, t.doubt)
 }
 
-// userOf returns the User of a GroupMembership, which depends on it without an owner reference.
-func userOf(stored *pipeline.Stored) (Cause, bool) {
-	ref := object.Lookup(stored.Object.Fields, "spec", "userRef")
-	name, _ := object.Lookup(ref, "name").(string)
-	uid, named := object.Lookup(ref, "uid").(string)
-	return Cause{APIVersion: stored.Object.APIVersion, Kind: "User", Name: name, UID: uid}, named && stored.Kind().Collection == membershipCollection
+// goesWith reports whether an object must be deleted with another that it has no owner reference
+// to, as a GroupMembership is with its User.
+func goesWith(stored *pipeline.Stored, other store.ID) bool {
+	named := stored.Kind().GoesWith
+	return named != nil && pipeline.IDOf(named(stored.Object)) == other
 }
 
 // collectOne sees to an object that has just named an owner which is being deleted.

@@ -27,9 +27,8 @@ func (l *leader) dependents(ctx context.Context, owner *pipeline.Stored) iter.Se
 // orphanDependents removes the references to an owner that is deleted without its dependents.
 func (l *leader) orphanDependents(ctx context.Context, owner *pipeline.Stored) error {
 	return l.pass(ctx, l.dependents(ctx, owner), func(dependent *pipeline.Stored) error {
-		// A membership is nothing without its User, whatever the propagation.
-		if user, named := userOf(dependent); named && user.UID == string(owner.Object.UID) {
-			return l.delete(ctx, Deletion{dependent, OwnerDeleted, user}, "")
+		if goesWith(dependent, owner.Record.UID) {
+			return l.delete(ctx, Deletion{dependent, OwnerDeleted, causeOf(owner)}, "")
 		}
 		return l.disown(ctx, dependent, owner.Object.UID)
 	})

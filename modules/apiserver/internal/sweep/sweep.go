@@ -53,7 +53,7 @@ const (
 	OwnerDeleted      Reason = "OwnerDeleted"
 )
 
-// Cause identifies an object that may be gone.
+// Cause identifies an object that may be gone. Of one that no reference names, only the UID may be known.
 type Cause struct {
 	APIVersion, Kind, Name, UID string
 }

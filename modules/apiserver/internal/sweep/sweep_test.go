@@ -41,7 +41,8 @@ func newReplica(t testing.TB, database string) replica {
 	db, err := store.Open(t.Context(), store.Options{URL: database, Logger: logger})
 	require.NoError(t, err)
 	t.Cleanup(db.Close)
-	hub, catalog := watch.NewHub(db, 1<<20), registry.NewCatalog(append(scopes.Kinds(), definitions.Kind(nil)))
+	namespace, scopeKinds := scopes.Kinds()
+	hub, catalog := watch.NewHub(db, 1<<20), registry.NewCatalog(append(scopeKinds, namespace, definitions.Kind(nil)), nil)
 	require.NoError(t, db.Follow(t.Context(), catalog, catalog.IndexedCollections(), hub))
 	return replica{&Sweeper{Pipeline: &pipeline.Pipeline{Store: db, Hub: hub}, Logger: logger, Retention: store.Retention{MaxAge: time.Hour, MaxBytes: 1 << 30}}, t}
 }
@@ -61,7 +62,9 @@ func (r replica) usurp() { r.background(newLeader(r.Sweeper).run) }
 
 func (r replica) do(verb string, resource schema.GroupVersionResource, namespace, name, body string) *pipeline.Response {
 	r.t.Helper()
-	request := &pipeline.Request{Verb: verb, Resource: resource, Namespace: namespace, Name: name, Body: []byte(body), MediaType: "application/yaml"}
+	request := &pipeline.Request{
+		Credential: pipeline.System, Verb: verb, Resource: resource, Namespace: namespace, Name: name, Body: []byte(body), MediaType: "application/yaml",
+	}
 	if verb == "patch" {
 		request.MediaType, request.Query = "application/apply-patch+yaml", map[string][]string{"fieldManager": {"test"}}
 	}
