@@ -3,6 +3,8 @@ package gotype
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -13,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/applyconfigurations"
-	kjson "sigs.k8s.io/json"
 	smd "sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
@@ -33,9 +34,15 @@ func NewKind[T any, P Pointer[T]](gvk schema.GroupVersionKind, plural string, se
 	version := &registry.Version{
 		Name: gvk.Version, Served: true, Stored: true,
 		Table: sync.OnceValue(func() registry.Table { return structural.NewTable(nil) }),
-		Schema: &typeSchema[T, P]{setDefaults: setDefaults, mergeType: sync.OnceValues(func() (smd.ParseableType, error) {
-			return mergeTypeOf(gvk, P(new(T)))
-		})},
+		Schema: &typeSchema[T, P]{
+			setDefaults: setDefaults,
+			mergeType:   sync.OnceValues(func() (smd.ParseableType, error) { return mergeTypeOf(gvk, P(new(T))) }),
+			quantities:  sync.OnceValue(func() quantityPlaces { return findQuantities(reflect.TypeFor[T](), map[reflect.Type]bool{}) }),
+			blank: sync.OnceValue(func() *object.Object {
+				fields, _ := takeFields(new(T)) // a zero value always encodes
+				return &object.Object{TypeMeta: metav1.TypeMeta{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind}, Fields: fields}
+			}),
+		},
 	}
 	return &registry.Kind{
 		Group: gvk.Group, Versions: []*registry.Version{version},
@@ -48,32 +55,54 @@ func NewKind[T any, P Pointer[T]](gvk schema.GroupVersionKind, plural string, se
 type typeSchema[T any, P Pointer[T]] struct {
 	setDefaults func(P)
 	mergeType   func() (smd.ParseableType, error)
+	quantities  func() quantityPlaces
+	blank       func() *object.Object
 }
 
 // Prune passes the fields through the Go type, and sets the defaults on the way.
 func (s *typeSchema[T, P]) Prune(obj *object.Object) ([]string, error) {
-	encoded, err := (&object.Object{ObjectMeta: metav1.ObjectMeta{Name: obj.Name, Namespace: obj.Namespace}, Fields: obj.Fields}).AppendStored(nil)
+	value, problems, err := fromFields[T](obj.Fields)
 	if err != nil {
 		return nil, err
 	}
-	value := P(new(T))
-	unknown, err := kjson.UnmarshalStrict(encoded, value, kjson.DisallowUnknownFields)
+	meta := metadataOf(value)
+	meta.Name, meta.Namespace = obj.Name, obj.Namespace
+	fields, err := s.defaultedFields(value)
 	if err != nil {
 		return nil, err
 	}
+	obj.Fields = fields
+	return problems, nil
+}
+
+func (s *typeSchema[T, P]) defaultedFields(value *T) (map[string]any, error) {
 	if s.setDefaults != nil {
 		s.setDefaults(value)
 	}
-	normal, err := object.FromStruct(value)
+	return takeFields(value)
+}
+
+func (s *typeSchema[T, P]) Blank() *object.Object { return s.blank().DeepCopy() }
+
+func (s *typeSchema[T, P]) FromProtobuf(message []byte) (*object.Object, error) {
+	value := new(T)
+	decoder, ok := any(value).(interface{ Unmarshal(message []byte) error })
+	if !ok {
+		return nil, errors.New("this kind has no protobuf form")
+	}
+	if err := s.quantities().check(message); err != nil {
+		return nil, err
+	}
+	if err := decoder.Unmarshal(message); err != nil {
+		return nil, err
+	}
+	// Metadata goes through text, which holds it to what JSON can say.
+	obj, err := object.FromStruct(&metav1.PartialObjectMetadata{ObjectMeta: *metadataOf(value)})
 	if err != nil {
 		return nil, err
 	}
-	obj.Fields = normal.Fields
-	problems := make([]string, len(unknown))
-	for i, problem := range unknown {
-		problems[i] = problem.Error()
-	}
-	return problems, nil
+	obj.Fields, err = s.defaultedFields(value)
+	return obj, err
 }
 
 func (*typeSchema[T, P]) Default(*object.Object) error { return nil }
@@ -94,6 +123,9 @@ func (*typeSchema[T, P]) NewValue() runtime.Object { return P(new(T)) }
 func mergeTypeOf(gvk schema.GroupVersionKind, value runtime.Object) (smd.ParseableType, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypeWithName(gvk, value)
+	if strings.HasSuffix(gvk.Kind, "Review") {
+		return smd.DeducedParseableType, nil // never stored, so never applied
+	}
 	if gvk.Group == apiextensionsv1.GroupName {
 		return registry.MergeTypeIn(extensionsapply.NewTypeConverter(scheme), gvk)
 	}
@@ -103,11 +135,11 @@ func mergeTypeOf(gvk schema.GroupVersionKind, value runtime.Object) (smd.Parseab
 // Validator adapts a check of Go values to a Validate hook. Old is nil on a create.
 func Validator[T any](check func(write *registry.Write, value, old *T) field.ErrorList) func(*registry.Write) field.ErrorList {
 	return func(write *registry.Write) field.ErrorList {
-		value, err := object.As[T](write.Object)
+		value, err := As[T](write.Object)
 		if err != nil {
 			return field.ErrorList{field.InternalError(nil, err)}
 		}
-		old, err := object.As[T](write.Old)
+		old, err := As[T](write.Old)
 		if err != nil {
 			return field.ErrorList{field.InternalError(nil, err)}
 		}

@@ -35,11 +35,6 @@ func AgeColumn[T any]() Column[T] {
 	}}
 }
 
-// metadataOf returns the ObjectMeta that every API type embeds.
-func metadataOf(value any) *metav1.ObjectMeta {
-	return value.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta) //nolint:forcetypeassert // see above
-}
-
 // Table makes a version's Table from columns that read Go values.
 func Table[T any](columns ...Column[T]) func() registry.Table {
 	return sync.OnceValue(func() registry.Table {
@@ -53,7 +48,7 @@ func Table[T any](columns ...Column[T]) func() registry.Table {
 			}
 		}
 		return registry.Table{Columns: definitions, Cells: func(obj *object.Object) ([]any, error) {
-			value, err := object.As[T](obj)
+			value, err := As[T](obj)
 			if err != nil {
 				return nil, err
 			}

@@ -12,7 +12,7 @@ import (
 )
 
 func configMapKind() *registry.Kind {
-	kind := newCoreKind[corev1.ConfigMap]("ConfigMap", nil, "cm")
+	kind := newCoreKind("ConfigMap", func(configMap *corev1.ConfigMap) { emptyForNull(configMap.BinaryData) }, "cm")
 	kind.Validate = gotype.Validator(validateConfigMap)
 	kind.Versions[0].Table = gotype.Table(
 		gotype.NameColumn[corev1.ConfigMap](),

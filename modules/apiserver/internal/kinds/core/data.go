@@ -22,6 +22,15 @@ func validateData[V string | []byte](name string, data map[string]V) (size int, 
 	return size, errs
 }
 
+// emptyForNull gives each key a value, since clients cannot read null there.
+func emptyForNull(data map[string][]byte) {
+	for key, value := range data {
+		if value == nil {
+			data[key] = []byte{}
+		}
+	}
+}
+
 // validateImmutable refuses changes to these fields of an object that is marked immutable, and to the mark.
 func validateImmutable(write *registry.Write, names ...string) (errs field.ErrorList) {
 	if write.Old == nil || write.Old.Fields["immutable"] != true {

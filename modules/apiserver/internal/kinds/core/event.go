@@ -43,7 +43,6 @@ func eventKinds(lifetime time.Duration) (stored, view *registry.Kind) {
 	view = gotype.NewKind[eventsv1.Event](eventsv1.SchemeGroupVersion.WithKind("Event"), "events", nil)
 	view.Parent, view.Names.ShortNames, view.Traits = stored.Parent, stored.Names.ShortNames, stored.Traits
 	view.Versions[0].Selectable = eventFields("regarding", "reportingController")
-	stored.Twin, view.Twin = view, stored
 	showEvents(view, stored.Complete())
 	return stored, view.Complete()
 }
@@ -58,8 +57,8 @@ func showEvents(view, stored *registry.Kind) {
 		return renameFields(event, olderNames, stored.Storage)
 	}
 	view.View = &registry.View{
-		Collection: stored.Collection,
-		Base:       func(namespace, name string) (*registry.Kind, string, string) { return stored, namespace, name },
+		Collection: stored.Collection, InvalidAs: stored,
+		Base: func(namespace, name string) (*registry.Kind, string, string) { return stored, namespace, name },
 		Present: func(event *object.Object) (*object.Object, error) {
 			return renameFields(event, newerEventNames, view.Storage)
 		},

@@ -60,9 +60,9 @@ func mayBeAbout(event *corev1.Event) bool {
 
 // validateNewerEvent has the stricter rules of events.k8s.io.
 func validateNewerEvent(_ *registry.Write, event, old *corev1.Event) field.ErrorList {
-	errs := validateEvent(event, "reportingController")
+	errs := append(validateEvent(event, "reportingController"), validateFinalizers(event.Finalizers)...)
 	if old == nil {
-		return slices.Concat(errs, validateFinalizers(event.Finalizers), validateSeries(event.Series), validateFirstReport(event))
+		return slices.Concat(errs, validateSeries(event.Series), validateFirstReport(event))
 	}
 	if !equality.Semantic.DeepEqual(event.Series, old.Series) {
 		errs = append(errs, validateSeries(event.Series)...)

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"maps"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -11,8 +13,9 @@ import (
 )
 
 func leaseKind() *registry.Kind {
-	kind := gotype.NewKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"), "leases", dropCoordinatedElection)
-	kind.Parent, kind.CreateOnUpdate, kind.Validate = tree.AnyScope, true, gotype.Validator(validateLease)
+	kind := gotype.NewKind[coordinationv1.Lease](coordinationv1.SchemeGroupVersion.WithKind("Lease"), "leases", nil)
+	kind.Parent, kind.CreateOnUpdate = tree.AnyScope, true
+	kind.Prepare, kind.Validate = dropCoordinatedElection, gotype.Validator(validateLease)
 	kind.Versions[0].Table = gotype.Table(
 		gotype.NameColumn[coordinationv1.Lease](),
 		gotype.Column[coordinationv1.Lease]{Name: "Holder", Description: "Who holds it.", Cell: func(lease *coordinationv1.Lease) any {
@@ -24,8 +27,13 @@ func leaseKind() *registry.Kind {
 }
 
 // dropCoordinatedElection drops the fields of a feature that is off in Kubernetes too.
-func dropCoordinatedElection(lease *coordinationv1.Lease) {
-	lease.Spec.Strategy, lease.Spec.PreferredHolder = nil, nil
+func dropCoordinatedElection(write *registry.Write) error {
+	spec, _ := write.Object.Fields["spec"].(map[string]any)
+	spec = maps.Clone(spec)
+	delete(spec, "strategy")
+	delete(spec, "preferredHolder")
+	write.Object.Fields["spec"] = spec
+	return nil
 }
 
 func validateLease(_ *registry.Write, lease, _ *coordinationv1.Lease) (errs field.ErrorList) {

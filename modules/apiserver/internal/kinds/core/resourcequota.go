@@ -80,9 +80,7 @@ func validateResourceQuota(write *registry.Write, value, old *corev1.ResourceQuo
 	}
 	spec := field.NewPath("spec")
 	errs := slices.Concat(validateFinalizers(value.Finalizers), validateQuantities(value.Spec.Hard, spec.Child("hard")), validateQuotaScopes(&value.Spec))
-	if old == nil {
-		write.Warnings = append(write.Warnings, requestsAboveLimits(value.Spec.Hard)...)
-	} else if !sets.New(value.Spec.Scopes...).Equal(sets.New(old.Spec.Scopes...)) {
+	if old != nil && !sets.New(value.Spec.Scopes...).Equal(sets.New(old.Spec.Scopes...)) {
 		errs = append(errs, field.Invalid(spec.Child("scopes"), value.Spec.Scopes, "field is immutable"))
 	}
 	return errs
@@ -108,18 +106,4 @@ func validateQuantities(list corev1.ResourceList, listPath *field.Path) (errs fi
 		}
 	}
 	return errs
-}
-
-func requestsAboveLimits(hard corev1.ResourceList) (warnings []string) {
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceStorage, corev1.ResourceEphemeralStorage} {
-		requestName, limitName := "requests."+name, "limits."+name
-		if _, present := hard[requestName]; !present && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
-			requestName = name
-		}
-		request := hard[requestName]
-		if limit, limited := hard[limitName]; limited && request.Cmp(limit) > 0 {
-			warnings = append(warnings, fmt.Sprintf("ResourceQuota %s (%s) should be less than %s (%s)", requestName, &request, limitName, &limit))
-		}
-	}
-	return warnings
 }

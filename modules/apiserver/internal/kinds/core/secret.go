@@ -39,6 +39,7 @@ func defaultSecret(secret *corev1.Secret) {
 		secret.Data[key] = []byte(value)
 	}
 	secret.StringData = nil
+	emptyForNull(secret.Data)
 }
 
 func validateSecret(write *registry.Write, secret, old *corev1.Secret) (errs field.ErrorList) {

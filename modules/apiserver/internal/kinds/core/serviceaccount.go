@@ -2,6 +2,7 @@ package core
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"rise.dev/rise/modules/apiserver/internal/gotype"
@@ -15,8 +16,7 @@ func serviceAccountKind() *registry.Kind {
 	kind := newCoreKind[corev1.ServiceAccount]("ServiceAccount", nil, "sa")
 	kind.Node, kind.ReturnDeleted = tree.ServiceAccount, true
 	kind.Hooks = registry.Hooks{
-		ValidateName: scopes.ValidateParentName, Prepare: keepOnlySecretNames, Cleanup: registry.Cascade(false),
-		Validate: func(write *registry.Write) field.ErrorList { return validateFinalizers(write.Object.Finalizers) },
+		ValidateName: scopes.ValidateParentName, Prepare: keepOnlySecretNames, Validate: validateServiceAccount, Cleanup: registry.Cascade(false),
 	}
 	kind.Versions[0].Table = gotype.Table(
 		gotype.NameColumn[corev1.ServiceAccount](),
@@ -26,6 +26,15 @@ func serviceAccountKind() *registry.Kind {
 		gotype.AgeColumn[corev1.ServiceAccount](),
 	)
 	return kind.Complete()
+}
+
+func validateServiceAccount(write *registry.Write) field.ErrorList {
+	const deprecated = "kubernetes.io/enforce-mountable-secrets"
+	if metav1.HasAnnotation(write.Object.ObjectMeta, deprecated) && (write.Old == nil || !metav1.HasAnnotation(write.Old.ObjectMeta, deprecated)) {
+		write.Warnings = append(write.Warnings,
+			"metadata.annotations["+deprecated+"]: deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets")
+	}
+	return validateFinalizers(write.Object.Finalizers)
 }
 
 // keepOnlySecretNames drops the rest of each reference: the Secrets are those of the account's own namespace.
