@@ -36,6 +36,7 @@ var installs = map[int]func() *policy.State{
 
 // atBothSizes runs an operation in an install of one Organization, and of 10,000 with 50,000 bindings.
 func atBothSizes(b *testing.B, name, who string, operation func(*policy.Caller) bool) {
+	b.Helper()
 	for _, size := range []int{1, 10_000} {
 		b.Run(fmt.Sprint(name, "/orgs=", size), func(b *testing.B) {
 			caller := as(b, installs[size](), who)

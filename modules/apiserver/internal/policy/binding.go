@@ -72,6 +72,17 @@ func (r *role) written() []rbacv1.PolicyRule {
 	return r.rbac.Rules
 }
 
+// changedRules lists the rules that only one of the roles has, and more if the roles are too long to compare.
+func changedRules(was, now *role) []rule.Rule {
+	const maxPairs = 1 << 18
+	if len(was.rules)*len(now.rules) > maxPairs {
+		return slices.Concat(was.rules, now.rules)
+	}
+	return slices.Concat(
+		slices.DeleteFunc(slices.Clone(was.rules), func(r rule.Rule) bool { return r.In(now.rules) }),
+		slices.DeleteFunc(slices.Clone(now.rules), func(r rule.Rule) bool { return r.In(was.rules) }))
+}
+
 func parseRole(o *Object) *role {
 	parsed := &role{}
 	if o.Kind.Group == rbacv1.GroupName {

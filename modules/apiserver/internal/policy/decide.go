@@ -149,10 +149,13 @@ func (c *Caller) Forbidden(r Request) error {
 	if r.Subresource != "" {
 		resource += "/" + r.Subresource
 	}
-	if r.Kind.isNamespace() && r.Verb != rule.Create && r.Verb != rule.List && r.Verb != rule.Watch {
-		r.Namespace = r.Name
-	} else if r.Kind.Parent == tree.Root {
+	if r.Kind.Parent == tree.Root {
 		r.Namespace = ""
+	}
+	if r.Kind.isNamespace() && r.Verb == rule.Create {
+		r.Name = "" // it came in the body
+	} else if r.Kind.isNamespace() && r.Verb != rule.List && r.Verb != rule.Watch {
+		r.Namespace = r.Name
 	}
 	if r.Namespace != "" {
 		where = fmt.Sprintf("in the namespace %q", r.Namespace)

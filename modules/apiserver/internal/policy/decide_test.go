@@ -18,7 +18,7 @@ func status(err error) int32 {
 	if err == nil {
 		return 200
 	}
-	return err.(apierrors.APIStatus).Status().Code //nolint:errorlint,forcetypeassert // anything else is a failure
+	return err.(apierrors.APIStatus).Status().Code //nolint:forcetypeassert // anything else is a failure
 }
 
 func unreadable(o policy.Object) policy.Object {
@@ -48,8 +48,10 @@ func TestAuthorize(t *testing.T) {
 			403 alice get OtherWidget acme/w
 			403 alice update Widget/status acme/w
 			200 alice get OtherWidget/status acme/w`},
-		"a scope is a real subtree": {objects{bind("acme/b", "user:alice ^all in=acme--web"), bind("acme/c", "user:bob ^all scope=rise.dev/Group/acme/web"),
-			bind("acme/d", "user:olga ^all scope=a.io/Widget/acme/web/w")}, `
+		"a scope is a real subtree": {objects{
+			bind("acme/b", "user:alice ^all in=acme--web"), bind("acme/c", "user:bob ^all scope=rise.dev/Group/acme/web"),
+			bind("acme/d", "user:olga ^all scope=a.io/Widget/acme/web/w"),
+		}, `
 			200 alice get Widget acme--web--prod/w
 			200 alice get Project acme/web
 			200 alice get Namespace acme--web--prod
@@ -65,14 +67,18 @@ func TestAuthorize(t *testing.T) {
 			403 bob get Widget acme--web/w
 			200 olga get Widget acme--web/w
 			403 olga get Widget acme--web/x`},
-		"an org Deny spares only that organization's admins": {objects{devsDoAll, bind("acme/deny", "org:acme ^no-delete"),
-			member("beta--devs", "ada"), bind("beta/b", "org:beta ^all"), bind("beta/deny", "org:beta ^no-delete")}, `
+		"an org Deny spares only that organization's admins": {objects{
+			devsDoAll, bind("acme/deny", "org:acme ^no-delete"),
+			member("beta--devs", "ada"), bind("beta/b", "org:beta ^all"), bind("beta/deny", "org:beta ^no-delete"),
+		}, `
 			403 alice delete Widget acme/w
 			403 alice deletecollection Widget acme/w
 			200 ada delete Widget acme/w
 			403 ada delete Widget beta/w`},
-		"a platform Deny spares only operators": {objects{bind("deny", "system:authenticated no-delete in=acme"),
-			withSpec("UserIdentity", "nina/idp", operatorLogin)}, `
+		"a platform Deny spares only operators": {objects{
+			bind("deny", "system:authenticated no-delete in=acme"),
+			withSpec("UserIdentity", "nina/idp", operatorLogin),
+		}, `
 			403 ada delete Widget acme/w
 			200 nina delete Widget acme/w`},
 		"org bindings reach only members": {objects{bind("acme/b", "system:authenticated ^reader"), bind("acme/c", "user:nina ^all")}, `
@@ -80,8 +86,10 @@ func TestAuthorize(t *testing.T) {
 			200 serviceaccount:acme/robot get Widget acme/w
 			403 nina get Widget acme/w
 			403 controller:runner get Widget acme/w`},
-		"terminating policy is absent": {objects{terminating(devsDoAll), bind("acme/ops", "group:acme/ops ^all"), terminating(object("Group", "acme/ops", nil)),
-			terminating(scopeObject("acme"))}, `
+		"terminating policy is absent": {objects{
+			terminating(devsDoAll), bind("acme/ops", "group:acme/ops ^all"), terminating(object("Group", "acme/ops", nil)),
+			terminating(scopeObject("acme")),
+		}, `
 			403 alice get Widget acme/w
 			403 olga get Widget acme/w
 			200 ada get Widget acme/w`},
@@ -102,35 +110,44 @@ func TestAuthorize(t *testing.T) {
 			200 alice get Widget acme--web/w
 			403 alice update Widget acme--web/w
 			200 beth update Widget beta/w rise.dev/owner=user.beth`},
-		"an override keeps Denies and RBAC": {objects{role("mixed", "Allow get *", "Deny delete *"), bind("wide", "user:alice mixed"),
-			role("acme/r", "Allow delete *"), bind("acme/b", "user:alice r"), kubeRole("c", "patch a.io widgets"), kubeBind("c", "c", "User=alice")}, `
+		"an override keeps Denies and RBAC": {objects{
+			role("mixed", "Allow get *", "Deny delete *"), bind("wide", "user:alice mixed"),
+			role("acme/r", "Allow delete *"), bind("acme/b", "user:alice r"), kubeRole("c", "patch a.io widgets"), kubeBind("c", "c", "User=alice"),
+		}, `
 			200 alice get Widget beta/w
 			403 alice get Widget acme/w
 			403 alice delete Widget acme/w
 			200 alice patch Widget acme/w`},
-		"a Deny on get hides, and one on update covers scale": {objects{devsDoAll, role("acme/hide", "Deny get *"), bind("acme/hide", "user:alice hide select=tier=secret"),
-			role("acme/freeze", "Deny update *"), bind("acme/freeze", "user:bob freeze")}, `
+		"a Deny on get hides, and one on update covers scale": {objects{
+			devsDoAll, role("acme/hide", "Deny get *"), bind("acme/hide", "user:alice hide select=tier=secret"),
+			role("acme/freeze", "Deny update *"), bind("acme/freeze", "user:bob freeze"),
+		}, `
 			404 alice patch Widget acme/w tier=secret
 			404 alice get Widget/status acme/w tier=secret
 			200 alice create Widget acme/w tier=secret
 			200 alice create ServiceAccount/token acme/robot tier=secret
 			403 bob patch Widget/scale acme/w
 			200 bob update Widget/status acme/w`},
-		"on create only Denies see submitted labels": {objects{bind("acme/b", "user:alice ^all select=tier=dev"), labelled(scopeObject("acme--web"), "tier=dev"),
-			role("acme/no", "Deny create *"), bind("acme/no", "user:alice no select=tier=prod"), role("acme/one", "Allow * * names=a"), bind("acme/one", "user:bob one")}, `
+		"on create only Denies see submitted labels": {objects{
+			bind("acme/b", "user:alice ^all select=tier=dev"), labelled(scopeObject("acme--web"), "tier=dev"),
+			role("acme/no", "Deny create *"), bind("acme/no", "user:alice no select=tier=prod"), role("acme/one", "Allow * * names=a"), bind("acme/one", "user:bob one"),
+		}, `
 			403 alice create Widget acme/w tier=dev
 			200 alice create Widget acme--web/w tier=test
 			403 alice create Widget acme--web/w tier=prod
 			403 alice create Widget acme--missing/w
 			200 bob get Widget acme/a
 			403 bob create Widget acme/a`},
-		"the controller label counts only on Organizations": {objects{labelled(scopeObject("acme"), "rise.dev/controller=runner"),
-			bind("b", "controller:runner reader select=rise.dev/controller=runner")}, `
+		"the controller label counts only on Organizations": {objects{
+			labelled(scopeObject("acme"), "rise.dev/controller=runner"),
+			bind("b", "controller:runner reader select=rise.dev/controller=runner"),
+		}, `
 			200 controller:runner get Widget acme--web/w rise.dev/controller=other
 			403 controller:runner get Widget beta/w rise.dev/controller=runner`},
 		"RBAC reaches direct children, and its own Namespace": {objects{
 			kubeRole("r", "get,update a.io widgets", "patch * */status", "get core namespaces", "get rise.dev groupmemberships", "impersonate,bind * *"),
-			kubeBind("acme/b", "^r", "User=nina", "Group=ops", "Group=system:serviceaccounts:acme"), kubeBind("acme--web/b", "^r", "User=controller:runner")}, `
+			kubeBind("acme/b", "^r", "User=nina", "Group=ops", "Group=system:serviceaccounts:acme"), kubeBind("acme--web/b", "^r", "User=controller:runner"),
+		}, `
 			200 nina get Widget acme/w
 			200 olga get Widget acme/w
 			200 serviceaccount:acme/robot get Widget acme/w
@@ -149,8 +166,10 @@ func TestAuthorize(t *testing.T) {
 			200 olga get Namespace beta--web
 			403 olga get Namespace acme--web
 			403 alice get Widget acme/w`},
-		"unreadable native policy denies": {objects{devsDoAll, unreadable(role("acme/r")), bind("acme/b", "user:alice r"),
-			bind("beta/all", "org:beta ^all"), unreadable(bind("beta/b", "user:x r")), unreadable(kubeRole("k")), kubeBind("k", "k", "User=nina"), unreadable(kubeBind("l", "k"))}, `
+		"unreadable native policy denies": {objects{
+			devsDoAll, unreadable(role("acme/r")), bind("acme/b", "user:alice r"),
+			bind("beta/all", "org:beta ^all"), unreadable(bind("beta/b", "user:x r")), unreadable(kubeRole("k")), kubeBind("k", "k", "User=nina"), unreadable(kubeBind("l", "k")),
+		}, `
 			403 alice get Widget acme/w
 			200 bob get Widget acme/w
 			403 beth get Widget beta/w
@@ -175,6 +194,8 @@ func TestRefusalsAreWordedAsInKubernetes(t *testing.T) {
 		`secrets is forbidden: User "system:serviceaccount:acme:robot" cannot list resource "secrets" in API group "" at the cluster scope`)
 	assert.EqualError(t, as(t, s, "nina").Forbidden(request("get Namespace acme")),
 		`namespaces "acme" is forbidden: User "nina" cannot get resource "namespaces" in API group "" in the namespace "acme"`)
+	assert.EqualError(t, as(t, s, "nina").Authorize(request("create Namespace new"), false),
+		`namespaces is forbidden: User "nina" cannot create resource "namespaces" in API group "" at the cluster scope`)
 }
 
 func TestOnlyLiveIdentitiesResolve(t *testing.T) {
@@ -291,12 +312,13 @@ func TestList(t *testing.T) {
 	}
 	peek := func(who, namespace, name string) string {
 		listing := as(t, s, who).List(request("list Widget"))
-		return fmt.Sprint(listing.Peek(namespace, name))
+		visible, needsLabels := listing.Peek(namespace, name)
+		return fmt.Sprintf("visible=%v labels=%v", visible, needsLabels)
 	}
-	assert.Equal(t, "true false", peek("olga", "acme", "a"))
-	assert.Equal(t, "false true", peek("olga", "acme", "b"), "she may own it")
-	assert.Equal(t, "true false", peek("controller:runner", "acme--web", "b"))
-	assert.Equal(t, "false false", peek("controller:runner", "beta", "b"))
+	assert.Equal(t, "visible=true labels=false", peek("olga", "acme", "a"))
+	assert.Equal(t, "visible=false labels=true", peek("olga", "acme", "b"), "she may own it")
+	assert.Equal(t, "visible=true labels=false", peek("controller:runner", "acme--web", "b"))
+	assert.Equal(t, "visible=false labels=false", peek("controller:runner", "beta", "b"))
 }
 
 func TestReviews(t *testing.T) {

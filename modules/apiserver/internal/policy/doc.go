@@ -11,9 +11,9 @@
 //   - a collection: [Caller.List], then [Listing.Peek] and [Listing.Shows] for each item;
 //   - a watch or continue token: also [Caller.Interests], to be intersected with the
 //     [Audience] stored beside each later change;
-//   - a write: package validate, [State.PinMember], [Caller.CheckReserved], [State.Aggregate],
-//     [Caller.Gate] and [State.CheckReferences], in that order. Before a commit on a later
-//     State, [Caller.StandsOn] and [Verdict.StandsOn] tell whether to decide again;
+//   - a write: package validate, [State.PinMember], [Caller.DefaultGroup], [Caller.CheckReserved],
+//     [State.Aggregate], [Caller.Gate] and [State.CheckReferences], in that order. Before a
+//     commit on a later State, [Caller.StandsOn] and [Verdict.StandsOn] tell whether to decide again;
 //   - a review: [State.KindFor], [Caller.Review], [Caller.DecideURL], [Caller.Explain], [Caller.Rules].
 //
 // Bindings are filed by their top, the first name on their scope's path, so the cost of

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -77,6 +78,7 @@ type gate struct {
 type recipientKey struct{ subject, key, top string }
 
 // Gate refuses a unit of writes if anyone gains by it what the caller did not hold. It does not check their verbs.
+// The first write is the request's own, and the only one that a refusal names.
 // A definition needs no gate: a plural that is unknown was judged as every kind it might become when it was granted.
 func (c *Caller) Gate(writes ...Write) Verdict {
 	verdict := Verdict{writer: c}
@@ -98,7 +100,7 @@ func (c *Caller) Gate(writes ...Write) Verdict {
 			if g.budget.Left < 0 {
 				err = errUnproved
 			}
-			g.Err = c.state.forbid(w.object(), err)
+			g.Err = c.state.forbid(writes[0].object(), err)
 			break
 		}
 	}
@@ -264,7 +266,7 @@ func (g *gate) judgeBindings(bindings []*binding) error {
 
 func (g *gate) judgeRole(id roleID) error {
 	was, now := g.from.role(id), g.to.role(id)
-	if len(changedRules(was, now)) == 0 && len(uncovered(urlRules(was.written()), urlRules(now.written()))) == 0 {
+	if len(changedRules(was, now)) == 0 && equality.Semantic.DeepEqual(urlRules(was.written()), urlRules(now.written())) {
 		return nil
 	}
 	tops := []string{id.top()}
@@ -290,13 +292,6 @@ func (g *gate) judgeRole(id roleID) error {
 		}
 	}
 	return nil
-}
-
-// changedRules lists the rules that only one of the roles has.
-func changedRules(was, now *role) []rule.Rule {
-	return slices.Concat(
-		slices.DeleteFunc(slices.Clone(was.rules), func(r rule.Rule) bool { return r.In(now.rules) }),
-		slices.DeleteFunc(slices.Clone(now.rules), func(r rule.Rule) bool { return r.In(was.rules) }))
 }
 
 func (g *gate) judgeMembership(o *Object) error {

@@ -75,13 +75,17 @@ func (g *gate) compare(c comparison) error {
 }
 
 func (g *gate) compareURLs(c *comparison) error {
-	gained := uncovered(c.before.urlRules(), c.after.urlRules())
+	was, now, held := c.before.urlRules(), c.after.urlRules(), g.writer.urlRules()
+	if !g.affords(slices.Concat(was, held), now) {
+		return errUnproved
+	}
+	gained := uncovered(was, now)
 	switch {
 	case len(gained) == 0 || c.platformDeniesOnly:
 		return nil
 	case c.grantsPolicy:
 		return errURLs
-	case g.writer.cap != nil || len(uncovered(g.writer.urlRules(), gained)) > 0:
+	case g.writer.cap != nil || len(uncovered(held, gained)) > 0:
 		return errEscalation
 	default:
 		return nil
@@ -103,7 +107,7 @@ func (g *gate) topsFor(c *comparison) []string {
 	for _, pair := range [][2]*principal{{&c.before, &c.after}, {&c.after, &c.before}} {
 		one, other := pair[0], pair[1]
 		for _, subject := range one.subjects {
-			if slices.Contains(other.subjects, subject) {
+			if other.has(subject) {
 				continue
 			}
 			tops = append(tops, named(one.state, subject)...)
@@ -156,7 +160,7 @@ func (g *gate) compareUnder(c *comparison, top, org string) bool {
 }
 
 func (p principal) joining(org string) principal {
-	p.subjects, p.orgs = slices.Clip(p.subjects), slices.Clip(p.orgs)
+	p.subjects, p.orgs, p.noted = slices.Clip(p.subjects), slices.Clip(p.orgs), nil
 	p.join(org)
 	return p
 }
@@ -187,8 +191,8 @@ type grant struct {
 
 	rules  []rule.Rule
 	exempt bool // its Denies do not apply
-	// unshared tells, rule by rule, that the grants it is compared with lack the rule on the same terms.
-	unshared []bool
+	// Rule by rule: whether the party it is compared with lacks the rule on the same terms, and whether the writer does.
+	unshared, writerLacks []bool
 }
 
 func (p *principal) grants(top, org string, template *terms) []*grant {
@@ -213,21 +217,26 @@ func (p *principal) grants(top, org string, template *terms) []*grant {
 	return grants
 }
 
-// markUnshared fills in what each grant has that none of the others has.
-func markUnshared(grants, others []*grant, budget *rule.Budget) {
-	byTerms := map[terms][]*grant{}
-	for _, other := range others {
-		byTerms[other.terms] = append(byTerms[other.terms], other)
-	}
+type grantsByTerms map[terms][]*grant
+
+func byTerms(grants []*grant) grantsByTerms {
+	index := grantsByTerms{}
 	for _, one := range grants {
-		one.unshared = make([]bool, len(one.rules))
-		for i := range one.rules {
-			r := &one.rules[i]
-			one.unshared[i] = !slices.ContainsFunc(byTerms[one.terms], func(other *grant) bool {
-				return budget.Spend(1+len(other.rules)/8) && (!r.Deny || !other.exempt) && r.In(other.rules)
-			})
-		}
+		index[one.terms] = append(index[one.terms], one)
 	}
+	return index
+}
+
+// lack tells, for each rule of a grant, that none of these has it on the same terms.
+func (index grantsByTerms) lack(one *grant, budget *rule.Budget) []bool {
+	lacking, candidates := make([]bool, len(one.rules)), index[one.terms]
+	for i := range one.rules {
+		r := &one.rules[i]
+		lacking[i] = !slices.ContainsFunc(candidates, func(other *grant) bool {
+			return budget.Spend(1+len(other.rules)/8) && (!r.Deny || !other.exempt) && r.In(other.rules)
+		})
+	}
+	return lacking
 }
 
 func (g *gate) writerGrants(top, org string) []*grant {

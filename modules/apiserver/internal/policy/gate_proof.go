@@ -52,15 +52,19 @@ func (p *proof) holdsUnder(top, org string) bool {
 
 // prepare marks what differs between the three parties, and reports whether the recipient may gain at all.
 func (p *proof) prepare() bool {
-	markUnshared(p.was, p.now, p.budget)
-	markUnshared(p.now, p.was, p.budget)
-	markUnshared(p.writers, p.now, p.budget)
+	was, now, writers := byTerms(p.was), byTerms(p.now), byTerms(p.writers)
+	for _, one := range slices.Concat(p.was, p.writers) {
+		one.unshared = now.lack(one, p.budget)
+	}
+	for _, one := range p.now {
+		one.unshared, one.writerLacks = was.lack(one, p.budget), writers.lack(one, p.budget)
+	}
 	mayGain := p.relabel != nil
 	for _, old := range p.was {
 		for i := range old.rules {
 			mayGain = mayGain || old.rules[i].Deny && !old.exempt && old.unshared[i]
 		}
-		if !p.budget.Spend(len(p.now)) || slices.ContainsFunc(p.now, func(kept *grant) bool { return kept.terms == old.terms }) {
+		if len(now[old.terms]) > 0 || !p.budget.Spend(len(p.now)) {
 			continue
 		}
 		for _, restored := range p.now {
@@ -82,7 +86,7 @@ func (p *proof) holds(r *region, labels labelling) bool {
 		return false
 	}
 	claims := p.claims(r, labels)
-	if rule.PartsOf(claims)&(rule.Gained|rule.Lifted) == 0 {
+	if rule.PartsOf(claims)&rule.Changed == 0 {
 		return p.budget.Left >= 0
 	}
 	witness, found := rule.Excess(claims, p.from.actions(r, claims, p.budget), p.budget)
@@ -103,25 +107,27 @@ func (p *proof) holds(r *region, labels labelling) bool {
 	return true
 }
 
-// keyToSplit picks an unknown label that bears on an excess, first one on which the gain itself hangs.
+// keyToSplit picks an unknown label that bears on an excess, first one on which the excess itself hangs.
 func keyToSplit(witness []rule.Claim) string {
-	var key string
-	for _, claim := range witness {
-		if claim.Key != "" && claim.Parts&(rule.Gained|rule.Lifted) != 0 {
-			return claim.Key
-		}
-		if key == "" {
-			key = claim.Key
+	for _, parts := range []rule.Part{rule.Gained | rule.Lifted, rule.WriterDenied, rule.Shared, 0} {
+		for _, claim := range witness {
+			if claim.Key != "" && (parts == 0 || claim.Parts&parts != 0) {
+				return claim.Key
+			}
 		}
 	}
-	return key
+	return ""
 }
 
 // valuesOf lists one value of a label for each class that the selectors tell apart.
 func (p *proof) valuesOf(key string) []label {
-	values := []label{{}, {rule.Fresh, true}}
+	values := []label{{}}
 	for _, one := range slices.Concat(p.was, p.now, p.writers) {
-		if value := (label{one.value, true}); one.key == key && !one.anyValue && !slices.Contains(values, value) {
+		value := label{one.value, true}
+		if one.anyValue {
+			value.value = rule.Fresh
+		}
+		if one.key == key && !slices.Contains(values, value) {
 			values = append(values, value)
 		}
 	}
@@ -132,8 +138,9 @@ func (p *proof) valuesOf(key string) []label {
 type party struct {
 	grants []*grant
 	value  func(key string) (value label, known bool)
-	// parts gives the parts that a rule plays if it surely applies, and if it only may.
-	parts func(one *grant, r *rule.Rule, differs bool) (sure, possible rule.Part)
+	// parts gives the parts that a grant's rule plays if it surely applies, and if it only may.
+	// shifted says that the write changes the label that the grant selects.
+	parts func(one *grant, index int, shifted bool) (sure, possible rule.Part)
 }
 
 func (y *party) selects(one *grant) rule.Truth {
@@ -147,11 +154,11 @@ func (y *party) selects(one *grant) rule.Truth {
 	return rule.Is(value.present && (one.anyValue || one.value == value.value))
 }
 
-func (p *proof) partsBefore(one *grant, r *rule.Rule, differs bool) (sure, possible rule.Part) {
+func (p *proof) partsBefore(one *grant, index int, shifted bool) (sure, possible rule.Part) {
 	switch {
-	case !r.Deny:
+	case !one.rules[index].Deny:
 		return rule.Held, 0
-	case !differs || p.platformDeniesOnly && one.orgTier:
+	case !one.unshared[index] && !shifted || p.platformDeniesOnly && one.orgTier:
 		return 0, 0
 	case p.open:
 		return rule.Lifted | rule.Allowed, rule.Lifted | rule.Allowed
@@ -160,22 +167,29 @@ func (p *proof) partsBefore(one *grant, r *rule.Rule, differs bool) (sure, possi
 	}
 }
 
-func (p *proof) partsAfter(_ *grant, r *rule.Rule, differs bool) (sure, possible rule.Part) {
-	switch {
-	case r.Deny:
+func (p *proof) partsAfter(one *grant, index int, shifted bool) (sure, possible rule.Part) {
+	parts := rule.Allowed
+	switch overridable := one.scope.IsAll() && !one.rbac; {
+	case one.rules[index].Deny:
 		return rule.Blocked, 0
-	case differs && !p.platformDeniesOnly:
-		return rule.Allowed | rule.Gained, rule.Allowed | rule.Gained
+	case !one.unshared[index] && !shifted || p.platformDeniesOnly:
+	case one.writerLacks[index] || shifted || overridable:
+		parts |= rule.Gained
 	default:
-		return rule.Allowed, rule.Allowed
+		parts |= rule.Shared
 	}
+	return parts, parts
 }
 
-func partsOfWriter(_ *grant, r *rule.Rule, _ bool) (sure, possible rule.Part) {
-	if r.Deny {
+func partsOfWriter(one *grant, index int, shifted bool) (sure, possible rule.Part) {
+	switch {
+	case !one.rules[index].Deny:
+		return rule.WriterAllowed, 0
+	case one.unshared[index] || shifted:
 		return rule.WriterDenied, rule.WriterDenied
+	default: // where it stops the writer, it stops the recipient
+		return 0, 0
 	}
-	return rule.WriterAllowed, 0
 }
 
 func (p *proof) claims(r *region, labels labelling) []rule.Claim {
@@ -221,7 +235,7 @@ func (p *proof) claimsOf(claims []rule.Claim, r *region, labels labelling, y *pa
 			if claim.Deny {
 				applies = selected
 			}
-			sure, possible := y.parts(one, claim.Rule, one.unshared[i] || shifted)
+			sure, possible := y.parts(one, i, shifted)
 			switch applies {
 			case rule.Yes:
 				claim.Parts = sure

@@ -84,11 +84,8 @@ func (g *gate) writesNatively(o *Object) bool {
 // checkHeld refuses, in Kubernetes' words, rules that the writer does not hold in the namespace.
 func (g *gate) checkHeld(namespace string, rules []rbacv1.PolicyRule) error {
 	held := g.writer.writtenRules(namespace)
-	for _, r := range rules {
-		size := len(r.Verbs) * (len(r.APIGroups)*len(r.Resources)*max(1, len(r.ResourceNames)) + len(r.NonResourceURLs))
-		if !g.budget.Spend(size * (costOfStep + 4*len(held))) {
-			return errUnproved
-		}
+	if !g.affords(held, rules) {
+		return errUnproved
 	}
 	missing := slices.DeleteFunc(uncovered(held, rules), func(r rbacv1.PolicyRule) bool { return g.holdsNatively(namespace, r) })
 	if len(missing) == 0 {
@@ -113,6 +110,21 @@ func (g *gate) holdsNatively(namespace string, source rbacv1.PolicyRule) bool {
 	p := proof{gate: g, comparison: &comparison{}, now: []*grant{{rules: rules}}, writers: g.writerGrants(top, top)}
 	p.prepare()
 	return p.holds(&r, labelling{})
+}
+
+// affords pays for a call of uncovered.
+func (g *gate) affords(held, wanted []rbacv1.PolicyRule) bool {
+	cost := costOfStep
+	for _, r := range held {
+		cost += 2 + (len(r.Verbs)+len(r.Resources)+len(r.ResourceNames)+len(r.NonResourceURLs))/2
+	}
+	for _, r := range wanted {
+		pieces := len(r.Verbs) * (len(r.APIGroups)*len(r.Resources)*max(1, len(r.ResourceNames)) + len(r.NonResourceURLs))
+		if !g.budget.Spend(min(pieces, gateBudget) * cost) {
+			return false
+		}
+	}
+	return true
 }
 
 // uncovered lists, one verb on one resource each, what wanted has and held lacks.

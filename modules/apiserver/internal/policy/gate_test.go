@@ -72,14 +72,25 @@ func TestGate(t *testing.T) {
 		{"bind a Deny", nil, "alice", create(bind("acme/b", "user:bob ^no-delete")), true},
 		{"bind a missing role", nil, "alice", create(bind("acme/b", "user:bob r")), true},
 		{"create the missing role", objects{bind("acme/b", "user:bob r")}, "alice", create(getter), false},
-		{"a list does not cover a wildcard", objects{role("acme/w", "Allow get a.io/Widget,a.io/Thing"), bind("acme/w", "user:alice w"), role("acme/r", "Allow get a.io/*")},
-			"alice", create(bind("acme/b", "user:bob r")), false},
+		{
+			"a list does not cover a wildcard",
+			objects{role("acme/w", "Allow get a.io/Widget,a.io/Thing"), bind("acme/w", "user:alice w"), role("acme/r", "Allow get a.io/*")},
+			"alice", create(bind("acme/b", "user:bob r")), false,
+		},
 		{"no selector covers a template", objects{aliceReads}, "alice", create(bind("acme/b", "group:${ref.name} ^reader select=squad")), true},
 		{"one value does not cover a template", objects{bind("acme/a", "user:alice ^reader select=squad=devs")}, "alice", create(bind("acme/b", "group:${ref.name} ^reader select=squad")), false},
 		{"one selector covers itself", objects{bind("acme/a", "user:alice ^reader select=k=v")}, "alice", create(bind("acme/b", "org:acme ^reader select=k=v")), true},
 		{"another key covers nothing", objects{bind("acme/a", "user:alice ^reader select=k=v")}, "alice", create(bind("acme/b", "org:acme ^reader select=j=v")), false},
 		{"a Deny on another key may overlap", objects{aliceAll, bind("acme/d", "user:alice ^no-delete select=k=v")}, "alice", create(bind("acme/b", "user:olga ^all select=j=v")), false},
 		{"a Deny on another value does not", objects{aliceAll, bind("acme/d", "user:alice ^no-delete select=k=v")}, "alice", create(bind("acme/b", "user:olga ^all select=k=w")), true},
+		{
+			"a label may be submitted past the writer's Deny on create",
+			objects{aliceAll, role("acme/r", "Deny create *"), bind("acme/d", "user:alice r select=k=v")},
+			"alice", create(bind("acme/b", "user:olga ^all select=k=w")), false,
+		},
+		{"a Group's Deny holds back its members' other grants", objects{bobAll, devsDenied}, "olga", remove(devsDenied), false},
+		{"a new admin Group escapes the Denies of others", objects{role("org-admin", "Allow get *"), devsDenied}, "ada", create(opsAdmins), false},
+		{"an override that returns is not shared", objects{bind("w", "org:acme all scope=*"), bind("acme/o", "org:acme ^reader")}, "alice", remove(bind("acme/o", "a b")), false},
 		{"grant under a shared Deny", objects{aliceAll, devsDenied}, "alice", create(bind("acme/b", "group:acme/devs ^all")), true},
 		{"grant past one's own Deny", objects{aliceAll, devsDenied}, "alice", create(bind("acme/b", "group:acme/ops ^all")), false},
 		{"lift one's own Deny", objects{aliceAll, devsDenied}, "alice", remove(devsDenied), false},
@@ -114,8 +125,11 @@ func TestGate(t *testing.T) {
 
 		{"create an unbound ServiceAccount", objects{bind("acme/b", "org:acme ^reader"), acmeCapped}, "alice", create(object("ServiceAccount", "acme/new", nil)), true},
 		{"create a bound one", objects{kubeBind("b", "view", "ServiceAccount=acme/new")}, "ada", create(object("ServiceAccount", "acme/new", nil)), false},
-		{"activate a bound Controller", objects{withSpec("Controller", "runner", v1alpha1.ControllerSpec{Active: new(false)}), bind("b", "controller:runner reader")},
-			"ada", update(object("Controller", "runner", nil), object("Controller", "runner", nil)), false},
+		{
+			"activate a bound Controller",
+			objects{withSpec("Controller", "runner", v1alpha1.ControllerSpec{Active: new(false)}), bind("b", "controller:runner reader")},
+			"ada", update(object("Controller", "runner", nil), object("Controller", "runner", nil)), false,
+		},
 		{"add a login to a stronger User", objects{aliceReads}, "alice", create(withSpec("UserIdentity", "ada/x", v1alpha1.Login{Issuer: "i", Subject: "s"})), false},
 		{"add a login to oneself", objects{aliceReads}, "alice", create(withSpec("UserIdentity", "alice/x", v1alpha1.Login{Issuer: "i", Subject: "s"})), true},
 		{"add an operator's login", objects{bind("b", "user:alice all")}, "alice", create(withSpec("UserIdentity", "alice/x", operatorLogin)), false},
@@ -275,4 +289,30 @@ func TestReferences(t *testing.T) {
 	spec := v1alpha1.GroupMembershipSpec{UserRef: v1alpha1.UserRef{Name: "nina"}}
 	s.PinMember(&spec)
 	assert.EqualValues(t, "nina", spec.UserRef.UID)
+}
+
+func TestAGroupRemembersItsController(t *testing.T) {
+	s := town()
+	var synced, edited, plain v1alpha1.Group
+	as(t, s, "controller:runner").DefaultGroup(&synced, nil)
+	as(t, s, "ada").DefaultGroup(&edited, &synced)
+	assert.Equal(t, syncedGroup().Annotations, edited.Annotations)
+	as(t, s, "ada").DefaultGroup(&plain, nil)
+	as(t, s, "controller:runner").DefaultGroup(&plain, &v1alpha1.Group{})
+	assert.Empty(t, plain.Annotations)
+}
+
+func TestGateCopesWithManyGroupsAndSelectors(t *testing.T) {
+	given := objects{bind("acme/alice", "user:alice ^reader")}
+	for i := range 60 {
+		name := fmt.Sprint("g", i)
+		given = append(given, object("Group", "acme/"+name, nil), member("acme--"+name, "alice"),
+			bind("acme/"+name, "org:acme ^all select="+name+"=x"), bind("acme/no-"+name, "org:acme ^no-delete select="+name+"=y"))
+	}
+	alice := as(t, town(given...), "alice")
+	assert.Len(t, alice.UserInfo().Groups, 63)
+	require.NoError(t, alice.Gate(create(bind("acme/b", "user:bob ^reader"))).Err)
+	require.NoError(t, alice.Gate(create(member("acme--g7", "bob"))).Err)
+	require.NoError(t, alice.Gate(create(object("ServiceAccount", "acme/new", nil))).Err)
+	require.ErrorContains(t, alice.Gate(create(bind("acme/b", "user:bob ^all"))).Err, "does not hold")
 }

@@ -15,7 +15,8 @@ import (
 type principal struct {
 	state    *State
 	subjects []string
-	user     string // the User that templates can name
+	noted    map[string]bool // the same subjects, once there are many
+	user     string          // the User that templates can name
 	groups   []group
 	orgs     []string // it is a member of these
 	adminOf  []string
@@ -61,16 +62,37 @@ func (p *principal) expandUser(subject, name string) {
 	}
 }
 
+func (p *principal) has(subject string) bool {
+	if p.noted != nil {
+		return p.noted[subject]
+	}
+	return slices.Contains(p.subjects, subject)
+}
+
+// note adds a subject, and reports whether it is new.
 func (p *principal) note(subject string) bool {
-	if slices.Contains(p.subjects, subject) {
+	const many = 32
+	if p.has(subject) {
 		return false
 	}
 	p.subjects = append(p.subjects, subject)
+	if p.noted == nil && len(p.subjects) > many {
+		p.noted = map[string]bool{}
+	}
+	if p.noted != nil {
+		for _, known := range p.subjects[len(p.noted):] {
+			p.noted[known] = true
+		}
+	}
 	return true
 }
 
 // add gives the principal a subject and what follows from its name.
 func (p *principal) add(subject string) {
+	if org, ok := strings.CutPrefix(subject, rule.OrgPrefix); ok {
+		p.join(org)
+		return
+	}
 	if !p.note(subject) {
 		return
 	}
@@ -87,15 +109,14 @@ func (p *principal) add(subject string) {
 }
 
 func (p *principal) join(org string) {
-	if !p.memberOf(org) {
+	if p.note(rule.OrgPrefix + org) {
 		p.orgs = append(p.orgs, org)
-		p.note(rule.OrgPrefix + org)
 	}
 }
 
 func (p *principal) checkAdmin(subject, org string) {
 	bindings, _ := p.state.zone(org).bySubject.Get(subject)
-	if !p.isAdmin(org) && slices.ContainsFunc(bindings, (*binding).makesAdmin) {
+	if slices.ContainsFunc(bindings, (*binding).makesAdmin) && !p.isAdmin(org) {
 		p.adminOf = append(p.adminOf, org)
 		p.join(org)
 	}

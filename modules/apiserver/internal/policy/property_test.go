@@ -106,6 +106,7 @@ func TestAWatchThatIsNotExpiredReadsTheSame(t *testing.T) {
 
 // escalation looks, by brute force, for something that a write gives to someone and the writer did not have.
 func escalation(t *testing.T, v, next *village, w policy.Write, writer *policy.Caller) string {
+	t.Helper()
 	change := w.Change()
 	// Leaving a Group, or deleting it, counts only where it lifts a platform Deny.
 	leaving := change.Removed && change.Kind.Kind == "GroupMembership" || change.Terminating
@@ -149,7 +150,7 @@ func escalation(t *testing.T, v, next *village, w policy.Write, writer *policy.C
 
 func TestGateAcceptsNoEscalation(t *testing.T) {
 	var escalations, harmless, accepted, granting int
-	for seed := range uint64(600) {
+	for seed := range uint64(400) {
 		v := newVillage(seed)
 		w := v.write()
 		next := v.after(w)

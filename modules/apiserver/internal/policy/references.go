@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"rise.dev/rise/modules/apiserver/internal/policy/rule"
@@ -17,6 +18,17 @@ import (
 func (s *State) PinMember(spec *v1alpha1.GroupMembershipSpec) {
 	if spec.UserRef.UID == "" {
 		spec.UserRef.UID = s.identity(rule.UserPrefix + spec.UserRef.Name).uid
+	}
+}
+
+// DefaultGroup records the Controller that creates a Group, and keeps that record through an update that leaves it out.
+func (c *Caller) DefaultGroup(group, old *v1alpha1.Group) {
+	syncedBy, _ := c.Controller()
+	if old != nil {
+		syncedBy = old.Annotations[v1alpha1.AnnotationSyncedBy]
+	}
+	if syncedBy != "" && !metav1.HasAnnotation(group.ObjectMeta, v1alpha1.AnnotationSyncedBy) {
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, v1alpha1.AnnotationSyncedBy, syncedBy)
 	}
 }
 

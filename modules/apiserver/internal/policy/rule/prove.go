@@ -16,8 +16,10 @@ type Part uint16
 //	not Blocked and (Gained and not Held, or Lifted and Allowed)
 //
 // and the writer lacks it: not WriterAllowed, or WriterDenied, or not WriterCap.
+// Shared counts as both Gained and WriterAllowed, but covers no other gain.
 const (
 	Gained  Part = 1 << iota // an Allow that is new
+	Shared                   // a new Allow that the writer has on the same terms, in place of Gained
 	Held                     // an Allow that applied before
 	Lifted                   // a Deny that is gone
 	Allowed                  // an Allow that applies afterwards
@@ -25,6 +27,9 @@ const (
 	WriterAllowed
 	WriterDenied
 	WriterCap
+
+	// Changed are the parts without which there is no gain.
+	Changed = Gained | Shared | Lifted
 )
 
 // Claim is a rule in its parts.
@@ -87,7 +92,7 @@ func excessByName(claims []Claim, action Action, within Range, budget *Budget) [
 	for _, name := range names {
 		action.Name, action.ViewName = name[0], name[1]
 		holding := narrow(claims, budget, func(c *Claim) bool { return c.matchName(&action) == Yes })
-		if parts := PartsOf(holding); parts.gain() && !parts.writerHolds() {
+		if PartsOf(holding).isExcess() {
 			return holding
 		}
 	}
@@ -103,12 +108,11 @@ func PartsOf(claims []Claim) Part {
 	return parts
 }
 
-func (p Part) gain() bool {
-	return p&Blocked == 0 && (p&(Gained|Held) == Gained || p&(Lifted|Allowed) == Lifted|Allowed)
-}
-
-func (p Part) writerHolds() bool {
-	return p&(WriterAllowed|WriterDenied|WriterCap) == WriterAllowed|WriterCap
+func (p Part) isExcess() bool {
+	has := func(part Part) bool { return p&part != 0 }
+	gain := has(Gained) && !has(Held) || has(Lifted) && has(Allowed)
+	limited := has(WriterDenied) || !has(WriterCap)
+	return !has(Blocked) && (gain && (limited || !has(WriterAllowed)) || has(Shared) && !has(Held) && limited)
 }
 
 // narrow keeps the claims that pass, or none if those could show no gain.
@@ -123,7 +127,7 @@ func narrow(claims []Claim, budget *Budget, keep func(*Claim) bool) []Claim {
 			kept = append(kept, *c)
 		}
 	}
-	if PartsOf(kept)&(Gained|Lifted) == 0 {
+	if PartsOf(kept)&Changed == 0 {
 		return nil
 	}
 	return kept
@@ -174,7 +178,7 @@ func typesIn(group string, claims []Claim, served Catalog, budget *Budget) []Typ
 		for _, plural := range claim.Plurals.Items {
 			if claim.Groups.Has(group) && (group != "" || plural != NamespacesPlural) {
 				plurals[plural] = true
-				gained[plural] = gained[plural] || claim.Parts&Gained != 0
+				gained[plural] = gained[plural] || claim.Parts&(Gained|Shared) != 0
 			}
 		}
 		budget.Spend(len(claim.Kinds) + len(claim.Plurals.Items))

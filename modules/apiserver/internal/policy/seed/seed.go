@@ -26,7 +26,7 @@ func Immutable(kind schema.GroupKind, name string) bool {
 // Objects returns fresh copies of the seeds.
 func Objects() []Object {
 	everything := []v1alpha1.Statement{allow(v1alpha1.All(), "*"), on(allow(v1alpha1.All(), "*"), "*")}
-	deployables := []string{deployments, domains, extensions, environments, secrets}
+	deployables := []string{environments, deployments, domains, repositories, extensions, secrets}
 	return slices.Concat([]Object{
 		root(v1alpha1.KindUser, v1alpha1.AdminUser, v1alpha1.UserSpec{DisplayName: "Administrator", Active: new(true)}),
 		platformRole(v1alpha1.RoleSystemAdmin, everything...),

@@ -19,9 +19,10 @@ import (
 
 // Limits on the size of policy.
 const (
-	MaxStatements = 256 // in a role
-	MaxListItems  = 256 // in one list of a statement
-	MaxCapEntries = 32  // entries of a cap, and permissions of an entry
+	MaxStatements = 256  // in a role
+	MaxListItems  = 256  // in one list of a statement
+	MaxRBACItems  = 2048 // rules in an RBAC role, and subjects in a binding
+	MaxCapEntries = 32   // entries of a cap, and permissions of an entry
 )
 
 var specPath = field.NewPath("spec")

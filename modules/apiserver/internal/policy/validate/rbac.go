@@ -35,6 +35,9 @@ func ClusterRole(role *rbacv1.ClusterRole) field.ErrorList {
 }
 
 func rbacRules(rules []rbacv1.PolicyRule, namespaced bool) field.ErrorList {
+	if len(rules) > MaxRBACItems {
+		return field.ErrorList{field.TooMany(field.NewPath("rules"), len(rules), MaxRBACItems)}
+	}
 	var errs field.ErrorList
 	for i, r := range rules {
 		path := field.NewPath("rules").Index(i)
@@ -101,6 +104,9 @@ func roleRef(ref *rbacv1.RoleRef, kinds ...string) field.ErrorList {
 }
 
 func rbacSubjects(subjects []rbacv1.Subject, namespaced bool) field.ErrorList {
+	if len(subjects) > MaxRBACItems {
+		return field.ErrorList{field.TooMany(field.NewPath("subjects"), len(subjects), MaxRBACItems)}
+	}
 	var errs field.ErrorList
 	for i := range subjects {
 		s, path := &subjects[i], field.NewPath("subjects").Index(i)
