@@ -148,13 +148,29 @@ func escalation(t *testing.T, v, next *village, w policy.Write, writer *policy.C
 	return ""
 }
 
+// empowering gives a writer wide rights with gaps, since a gate errs where the writer holds nearly enough.
+func (v *village) empowering(who string) *village {
+	everything, name := kubeRole("all", "* * *"), "User="+rule.Username(who)
+	for _, o := range []objects{
+		{},
+		{everything, kubeBind("a/w", "^all", name), kubeBind("a--p/w", "^all", name), role("w", "Allow * rise.dev/*", "Allow * rise.dev/* sub=*"), bind("w", who+" w in=a")},
+		{role("w", "Allow * *", "Allow * * sub=*"), bind("w", who+" w "+v.pick("in=a", "in=a--p", "in=a select=k=x"))},
+		{everything, kubeBind("w", "all", name), role("w", "Deny "+v.pick("create", "delete", "get")+" *"), bind("w", who+" w in=a "+v.pick("select=k=g", "in=a--p--e"))},
+	}[v.IntN(4)] {
+		v = v.after(create(o))
+	}
+	return v
+}
+
 func TestGateAcceptsNoEscalation(t *testing.T) {
 	var escalations, harmless, accepted, granting int
 	for seed := range uint64(400) {
 		v := newVillage(seed)
+		who := v.pick("user:u", "user:v", "serviceaccount:a/s")
+		v = v.empowering(who)
 		w := v.write()
 		next := v.after(w)
-		writer := capped(t, v.state, v.pick("user:u", "user:v", "user:v", "serviceaccount:a/s"), v.pick("", "", "", "", capOnProject))
+		writer := capped(t, v.state, who, v.pick("", "", "", "", capOnProject))
 		verdict, found := writer.Gate(w), escalation(t, v, next, w, writer)
 		switch {
 		case found != "" && verdict.Err == nil:
