@@ -81,6 +81,7 @@ func TestBuiltInKindsRefuseWhatKubernetesRefuses(t *testing.T) {
 		assert.Equal(t, c.want, complaint, got.body)
 	}
 	assert.Contains(t, admin.expect(422, "POST", newerEventsInDefault, "metadata: {name: e}").text("message"), `Event "e" is invalid`)
+	admin.create(secrets, "{metadata: {name: full}, stringData: {a: x, b: xx, c: "+strings.Repeat("x", 1<<20-3)+"}}")
 	admin.expect(422, "POST", coreInDefault+"serviceaccounts", "metadata: {name: a--b}")
 }
 

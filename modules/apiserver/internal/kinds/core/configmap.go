@@ -25,15 +25,19 @@ func configMapKind() *registry.Kind {
 }
 
 func validateConfigMap(write *registry.Write, configMap, _ *corev1.ConfigMap) field.ErrorList {
-	textSize, textErrs := validateData("data", configMap.Data)
-	binarySize, binaryErrs := validateData("binaryData", configMap.BinaryData)
+	errs := slices.Concat(validateImmutable(write, "data", "binaryData"), validateFinalizers(configMap.Finalizers), validateKeys("data", configMap.Data))
+	size := 0
+	for _, value := range configMap.Data {
+		size += len(value)
+	}
 	for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
+		size += len(configMap.BinaryData[key])
 		if _, repeated := configMap.Data[key]; repeated {
-			textErrs = append(textErrs, field.Invalid(field.NewPath("data").Key(key), key, "duplicate of key present in binaryData"))
+			errs = append(errs, field.Invalid(field.NewPath("data").Key(key), key, "duplicate of key present in binaryData"))
 		}
 	}
-	errs := slices.Concat(validateImmutable(write, "data", "binaryData"), validateFinalizers(configMap.Finalizers), textErrs, binaryErrs)
-	if textSize+binarySize > corev1.MaxSecretSize {
+	errs = append(errs, validateKeys("binaryData", configMap.BinaryData)...)
+	if size > corev1.MaxSecretSize {
 		errs = append(errs, field.TooLong(field.NewPath(""), "", corev1.MaxSecretSize))
 	}
 	return errs

@@ -11,15 +11,14 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/registry"
 )
 
-// validateData checks the keys of a ConfigMap's or a Secret's data, and adds up the sizes of the values.
-func validateData[V string | []byte](name string, data map[string]V) (size int, errs field.ErrorList) {
+// validateKeys checks the keys of a ConfigMap's or a Secret's data.
+func validateKeys[V any](name string, data map[string]V) (errs field.ErrorList) {
 	for _, key := range slices.Sorted(maps.Keys(data)) {
-		size += len(data[key])
 		if complaints := validation.IsConfigMapKey(key); len(complaints) > 0 {
 			errs = append(errs, invalid(field.NewPath(name).Key(key), key, complaints)...)
 		}
 	}
-	return size, errs
+	return errs
 }
 
 // emptyForNull gives each key a value, since clients cannot read null there.

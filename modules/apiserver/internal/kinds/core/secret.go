@@ -3,8 +3,10 @@ package core
 import (
 	"cmp"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -16,7 +18,7 @@ import (
 
 func secretKind() *registry.Kind {
 	kind := newCoreKind("Secret", defaultSecret)
-	kind.Sealed, kind.Validate = true, gotype.Validator(validateSecret)
+	kind.Sealed, kind.Validate = true, validateSecret
 	version := kind.Versions[0]
 	version.Selectable = []registry.Field{{Name: "type", Path: []string{"type"}, Indexed: true}}
 	type column = gotype.Column[corev1.Secret]
@@ -42,18 +44,38 @@ func defaultSecret(secret *corev1.Secret) {
 	emptyForNull(secret.Data)
 }
 
-func validateSecret(write *registry.Write, secret, old *corev1.Secret) (errs field.ErrorList) {
-	if old != nil {
-		errs = apivalidation.ValidateImmutableField(secret.Type, old.Type, field.NewPath("type"))
+// encodedData is a Secret's data as it is stored. Validation decodes only the values that it looks into.
+type encodedData map[string]any
+
+func (d encodedData) size(key string) int {
+	encoded, _ := d[key].(string)
+	return base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(encoded, "=")))
+}
+
+func (d encodedData) value(key string) []byte {
+	encoded, _ := d[key].(string)
+	decoded, _ := base64.StdEncoding.DecodeString(encoded) // pruning has checked it
+	return decoded
+}
+
+func validateSecret(write *registry.Write) (errs field.ErrorList) {
+	secret := write.Object
+	if write.Old != nil {
+		errs = apivalidation.ValidateImmutableField(secret.Fields["type"], write.Old.Fields["type"], field.NewPath("type"))
 	}
-	size, keyErrs := validateData("data", secret.Data)
-	errs = slices.Concat(errs, validateImmutable(write, "data"), validateFinalizers(secret.Finalizers), keyErrs)
+	members, _ := secret.Fields["data"].(map[string]any)
+	data, size := encodedData(members), 0
+	for key := range data {
+		size += data.size(key)
+	}
+	errs = slices.Concat(errs, validateImmutable(write, "data"), validateFinalizers(secret.Finalizers), validateKeys("data", data))
 	if size > corev1.MaxSecretSize {
 		errs = append(errs, field.TooLong(field.NewPath("data"), "", corev1.MaxSecretSize))
 	}
-	errs = append(errs, validateSecretType(secret)...)
-	if len(errs) == 0 && secret.Type == corev1.SecretTypeTLS {
-		if _, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey]); err != nil {
+	secretType, _ := secret.Fields["type"].(string)
+	errs = append(errs, validateSecretType(corev1.SecretType(secretType), secret.Annotations, data)...)
+	if len(errs) == 0 && corev1.SecretType(secretType) == corev1.SecretTypeTLS {
+		if _, err := tls.X509KeyPair(data.value(corev1.TLSCertKey), data.value(corev1.TLSPrivateKeyKey)); err != nil {
 			write.Warnings = append(write.Warnings, err.Error())
 		}
 	}
@@ -61,26 +83,26 @@ func validateSecret(write *registry.Write, secret, old *corev1.Secret) (errs fie
 }
 
 // validateSecretType checks that a Secret of a well-known type has what its readers need.
-func validateSecretType(secret *corev1.Secret) field.ErrorList {
+func validateSecretType(secretType corev1.SecretType, annotations map[string]string, data encodedData) field.ErrorList {
 	missing := func(keys ...string) (errs field.ErrorList) {
 		for _, key := range keys {
-			if _, present := secret.Data[key]; !present {
+			if _, present := data[key]; !present {
 				errs = append(errs, field.Required(field.NewPath("data").Key(key), ""))
 			}
 		}
 		return errs
 	}
 	registryLogin := func(key string) field.ErrorList {
-		if errs := missing(key); errs != nil || json.Unmarshal(secret.Data[key], new(map[string]any)) == nil {
+		if errs := missing(key); errs != nil || json.Unmarshal(data.value(key), new(map[string]any)) == nil {
 			return errs
 		}
 		// The decoder's own words would quote a part of the value.
 		return field.ErrorList{field.Invalid(field.NewPath("data").Key(key), "<secret contents redacted>", "must be a JSON object")}
 	}
 
-	switch secret.Type {
+	switch secretType {
 	case corev1.SecretTypeServiceAccountToken:
-		if secret.Annotations[corev1.ServiceAccountNameKey] == "" {
+		if annotations[corev1.ServiceAccountNameKey] == "" {
 			return field.ErrorList{field.Required(field.NewPath("metadata", "annotations").Key(corev1.ServiceAccountNameKey), "")}
 		}
 	case corev1.SecretTypeDockercfg:
@@ -92,7 +114,7 @@ func validateSecretType(secret *corev1.Secret) field.ErrorList {
 			return errs
 		}
 	case corev1.SecretTypeSSHAuth:
-		if len(secret.Data[corev1.SSHAuthPrivateKey]) == 0 {
+		if data.size(corev1.SSHAuthPrivateKey) == 0 {
 			return field.ErrorList{field.Required(field.NewPath("data").Key(corev1.SSHAuthPrivateKey), "")}
 		}
 	case corev1.SecretTypeTLS:
