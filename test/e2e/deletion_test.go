@@ -87,6 +87,29 @@ func TestIdentitiesOutlastEveryFinalizerInTheDeletedTree(t *testing.T) {
 	admin.awaitNames("/api/v1/namespaces", "default")
 }
 
+func TestGrantsOutlastFinalizersButAnUnboundRoleDoesNot(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/acme"
+	admin.makeNamespace("acme")
+	admin.create(widgetsIn("acme"), aWidget("held"+heldByFinalizer, ""))
+	admin.create(rbac+"/roles", "{metadata: {name: bound}}")
+	admin.create(rbac+"/roles", "{metadata: {name: unbound}}")
+	admin.create(rbac+"/rolebindings", "{metadata: {name: b}, roleRef: {kind: Role, name: bound}, subjects: [{kind: ServiceAccount, name: operator}]}")
+
+	admin.delete("/api/v1/namespaces/acme")
+	admin.awaitCondition("/api/v1/namespaces/acme", "NamespaceContentRemaining", "True")
+	assert.Equal(t, []string{"bound"}, admin.get(rbac+"/roles").names())
+	admin.get(rbac + "/rolebindings/b")
+	admin.patch(widgetsIn("acme")+"/held", dropFinalizers)
+	admin.await(404, "/api/v1/namespaces/acme")
+}
+
+func TestInvalidFinalizerGetsAnErrorAndNoAdvice(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	assert.NotEmpty(t, admin.makeWidget("a, finalizers: [bare]").header.Values("Warning"))
+	assert.Empty(t, admin.expect(422, "POST", widgetsPath, aWidget("b, finalizers: [not valid]", "")).header.Values("Warning"))
+}
+
 func TestStuckDeletionsHoldUpNoOther(t *testing.T) {
 	_, admin := startWithWidgets(t)
 	for i := range 20 {

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
@@ -18,15 +19,15 @@ import (
 // reportAfter spares the conditions of a scope that is soon gone.
 const reportAfter = 100 * time.Millisecond
 
+const rbacRoles, rbacBindings = "roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"
+
 var accessCollections = []string{
-	"serviceaccounts", "roles.rise.dev", "rolebindings.rise.dev", "groups.rise.dev", "groupmemberships.rise.dev", "useridentities.rise.dev",
-	"serviceaccounttrustpolicies.rise.dev", "controllertrustpolicies.rise.dev",
+	rbacRoles, rbacBindings, "serviceaccounts", "roles.rise.dev", "rolebindings.rise.dev", "groups.rise.dev", "groupmemberships.rise.dev",
+	"useridentities.rise.dev", "serviceaccounttrustpolicies.rise.dev", "controllertrustpolicies.rise.dev",
 }
 
 // isAccess reports whether a collection holds policy or identities, which controllers need for as long as their finalizers run.
-func isAccess(collection string) bool {
-	return slices.Contains(accessCollections, collection) || strings.HasSuffix(collection, ".rbac.authorization.k8s.io")
-}
+func isAccess(collection string) bool { return slices.Contains(accessCollections, collection) }
 
 // isContent reports whether a collection holds neither access nor scopes.
 func isContent(collection string) bool {
@@ -42,18 +43,7 @@ func (l *leader) deleteChildren(ctx context.Context, parent *pipeline.Stored, w 
 			l.queue.AddAfter(task{job: l.jobs.report, key: w.key}, reportAfter)
 		}
 	}()
-	deleteAll := func(access bool) func() error {
-		return func() error {
-			children := keysOf(l.store.Children(ctx, parent.Record.UID), func(key store.Key) store.Key {
-				if isAccess(key.Kind()) != access {
-					return ""
-				}
-				return key
-			})
-			return l.deleteContained(ctx, children, parent, ParentDeleted)
-		}
-	}
-	if err := once(&w.contentDeleted, deleteAll(false)); err != nil {
+	if err := once(&w.contentDeleted, func() error { return l.deleteAllButAccess(ctx, parent) }); err != nil {
 		return false, err
 	}
 	left, err := l.store.ChildCollections(ctx, parent.Record.UID)
@@ -65,7 +55,30 @@ func (l *leader) deleteChildren(ctx context.Context, parent *pipeline.Stored, w 
 		return len(left) == 0, err
 	}
 	// Their removals bring the task back.
-	return false, once(&w.accessDeleted, deleteAll(true))
+	return false, once(&w.accessDeleted, func() error {
+		return l.deleteContained(ctx, l.store.Children(ctx, parent.Record.UID), parent, ParentDeleted)
+	})
+}
+
+// deleteAllButAccess makes the first pass over a parent's children. It includes the RBAC Roles
+// that no binding names, as Kubernetes does: they grant nothing, and can no longer be bound.
+func (l *leader) deleteAllButAccess(ctx context.Context, parent *pipeline.Stored) error {
+	var bound guarded[store.Key, bool]
+	namespace := tree.Join(parent.Object.Namespace, parent.Object.Name)
+	if err := l.pass(ctx, l.keys(ctx, store.NewKey(rbacBindings, namespace, "")), func(binding *pipeline.Stored) error {
+		if name, _ := object.Lookup(binding.Object.Fields, "roleRef", "name").(string); object.Lookup(binding.Object.Fields, "roleRef", "kind") == "Role" {
+			bound.update(store.NewKey(rbacRoles, namespace, name), func(bool) bool { return true })
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return l.deleteContained(ctx, keysOf(l.store.Children(ctx, parent.Record.UID), func(key store.Key) store.Key {
+		if !isAccess(key.Kind()) || key.Kind() == rbacRoles && !bound.get(key) {
+			return key
+		}
+		return ""
+	}), parent, ParentDeleted)
 }
 
 // treeDrained reports whether the content is gone from the whole deleted tree that a parent, which

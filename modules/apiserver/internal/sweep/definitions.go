@@ -16,13 +16,13 @@ import (
 
 // deleteInstances deletes the objects of a deleted definition, and reports whether they are gone.
 func (l *leader) deleteInstances(ctx context.Context, definition *pipeline.Stored, w *wait) (bool, error) {
-	name := definition.Object.Name
+	prefix := store.Key(definition.Object.Name + "/")
 	if err := once(&w.contentDeleted, func() error {
-		return l.deleteContained(ctx, l.collection(ctx, name), definition, DefinitionDeleted)
+		return l.deleteContained(ctx, l.keys(ctx, prefix), definition, DefinitionDeleted)
 	}); err != nil {
 		return false, err
 	}
-	left, err := l.store.Any(ctx, store.Key(name+"/"))
+	left, err := l.store.Any(ctx, prefix)
 	return !left && err == nil, err
 }
 

@@ -76,7 +76,7 @@ func (l *leader) survey(ctx context.Context, _ task) error {
 	for key := range quota.All(catalog) {
 		l.add(l.jobs.recount, key)
 	}
-	for key, err := range l.collection(ctx, migrations.Collection) {
+	for key, err := range l.keys(ctx, migrations.Collection+"/") {
 		if err != nil {
 			return err
 		}

@@ -134,8 +134,8 @@ func keysOf[Item any](items iter.Seq2[Item, error], pick func(Item) store.Key) i
 	}
 }
 
-func (l *leader) collection(ctx context.Context, name string) iter.Seq2[store.Key, error] {
-	return keysOf(l.store.Stamps(ctx, store.Key(name+"/")), func(stamp store.Stamp) store.Key { return stamp.Key })
+func (l *leader) keys(ctx context.Context, prefix store.Key) iter.Seq2[store.Key, error] {
+	return keysOf(l.store.Stamps(ctx, prefix), func(stamp store.Stamp) store.Key { return stamp.Key })
 }
 
 // delete deletes an object, unless that has begun.

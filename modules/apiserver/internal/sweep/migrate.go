@@ -59,7 +59,7 @@ func (l *leader) rewrite(ctx context.Context, kind *registry.Kind) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	// It takes no share of the passes' width, which it would hold while a webhook hangs.
-	err := inParallel(l.collection(ctx, kind.Collection), func(key store.Key) error {
+	err := inParallel(l.keys(ctx, kind.Prefix("")), func(key store.Key) error {
 		if err := l.with(ctx, key, func(stored *pipeline.Stored) error { return l.Pipeline.Migrate(ctx, stored) }); err != nil {
 			_, namespace, name := key.Split()
 			fail(fmt.Errorf("%s: %w", strings.TrimPrefix(namespace+"/"+name, "/"), err))
