@@ -120,7 +120,7 @@ func (s *Server) AdminToken() (string, error) {
 
 // Serve speaks TLS on the listener until ctx ends, and then lets the requests under way finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	routes := &httpapi.Server{Pipeline: s.pipeline, Tokens: s.tokens, Logger: s.config.Logger, Draining: ctx}
+	routes := &httpapi.Server{Authentication: s.authentication(), Pipeline: s.pipeline, Tokens: s.tokens, Logger: s.config.Logger, Draining: ctx}
 	tlsConfig := s.config.TLS.Clone()
 	tlsConfig.MinVersion = cmp.Or(tlsConfig.MinVersion, tls.VersionTLS12)
 	server := &http.Server{

@@ -33,6 +33,7 @@ type Config struct {
 	EventLifetime time.Duration
 
 	Webhooks WebhookConfig
+	Auth     AuthConfig
 }
 
 func (c *Config) setDefaults() {

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"slices"
 
+	"rise.dev/rise/modules/apiserver/internal/authn/grant"
 	"rise.dev/rise/modules/apiserver/internal/kinds/access"
 	"rise.dev/rise/modules/apiserver/internal/kinds/definitions"
 	"rise.dev/rise/modules/apiserver/internal/kinds/families"
@@ -19,14 +20,14 @@ func (s *Server) builtInKinds(hooks *webhooks) []*registry.Kind {
 	}
 	return slices.Concat(
 		[]*registry.Kind{namespace},
-		coreKinds(s.config),
+		grant.Declare(coreKinds(s.config)),
 		access.ReviewKinds(s.tokens),
 		access.RBACKinds(),
 		hooks.kinds,
 		[]*registry.Kind{definitions.Kind(hooks.converters)},
 		sweepKinds(),
 		scopeKinds,
-		access.NativeKinds(),
+		grant.Declare(access.NativeKinds()),
 		[]*registry.Kind{families.Kind()},
 	)
 }

@@ -7,8 +7,14 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"rise.dev/rise/modules/apiserver/internal/audit"
+	"rise.dev/rise/modules/apiserver/internal/authn/grant"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 )
+
+// Authentication is how callers come by credentials.
+type Authentication struct {
+	Grants *grant.Endpoint
+}
 
 // credential verifies a request's token. Whether its identity still exists is the pipeline's to say.
 func (s *Server) credential(c echo.Context) (pipeline.Credential, error) {

@@ -26,6 +26,9 @@ type operation func(context.Context, *pipeline.Request) (*pipeline.Response, err
 // route serves the paths that parse reads, with an operation of the pipeline.
 func (s *Server) route(parse func(*http.Request, *pipeline.Request) error, do operation) echo.HandlerFunc {
 	return func(c echo.Context) error {
+		if request := tokenRequest(c, parse); request != nil {
+			return s.issueToken(c, request)
+		}
 		request, err := s.readRequest(c, parse)
 		if err != nil {
 			return err
@@ -51,9 +54,8 @@ func (s *Server) readRequest(c echo.Context, parse func(*http.Request, *pipeline
 		return nil, err
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		mediaType, _, _ := strings.Cut(r.Header.Get(echo.HeaderContentType), ";")
-		request.MediaType = strings.ToLower(strings.TrimSpace(mediaType))
-		request.Body, err = readBody(r)
+		request.MediaType = mediaTypeOf(r)
+		request.Body, err = readBody(r, object.MaxBytes)
 	}
 	return request, err
 }
@@ -93,13 +95,18 @@ func isCollection(verb string) bool {
 	return verb == "list" || verb == "watch" || verb == "deletecollection"
 }
 
-func readBody(r *http.Request) ([]byte, error) {
+func mediaTypeOf(r *http.Request) string {
+	mediaType, _, _ := strings.Cut(r.Header.Get(echo.HeaderContentType), ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
+func readBody(r *http.Request, limit int64) ([]byte, error) {
 	var body bytes.Buffer
 	// The declared length is believed only so far: memory follows what really arrives.
 	body.Grow(int(min(max(r.ContentLength, 0), 64<<10)) + bytes.MinRead)
-	_, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, object.MaxBytes))
+	_, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", object.MaxBytes))
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", limit))
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the body cannot be read: %v", err))

@@ -27,6 +27,8 @@ const requestIDHeader = "Audit-Id"
 
 // Server routes requests. Its fields are set once, before Handler is called.
 type Server struct {
+	Authentication
+
 	Pipeline *pipeline.Pipeline
 	Tokens   *token.Issuer
 	Logger   *slog.Logger

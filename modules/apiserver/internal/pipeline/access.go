@@ -167,6 +167,7 @@ type Target struct {
 	*Stored
 	Caller  *policy.Caller
 	Catalog *registry.Catalog
+	Epoch   store.Revision
 }
 
 // Resolve takes a request as far as its authorization, for a subresource whose handler is not the
@@ -189,7 +190,7 @@ func (c *call) resolveTarget() (*Response, error) {
 		return nil, c.notFound()
 	}
 	stored, err := c.parse(c.kind, record)
-	return &Response{Code: http.StatusOK, target: &Target{stored, c.caller, c.catalog}}, err
+	return &Response{Code: http.StatusOK, target: &Target{stored, c.caller, c.catalog, c.epoch}}, err
 }
 
 // review answers an access review. A named object is judged with its labels, as a request on it

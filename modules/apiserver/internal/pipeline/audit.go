@@ -1,10 +1,24 @@
 package pipeline
 
 import (
+	"cmp"
 	"net/http"
 
 	"rise.dev/rise/modules/apiserver/internal/audit"
 )
+
+// AuditOutcome audits the work of a handler that is not the pipeline's. A record's own reason is kept.
+func (p *Pipeline) AuditOutcome(record *audit.Record, err error) {
+	record.Outcome = audit.Succeeded
+	if err != nil {
+		status := StatusOf(err)
+		record.Outcome, record.Code, record.Reason = audit.Failed, int(status.Code), cmp.Or(record.Reason, string(status.Reason))
+		if status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden {
+			record.Outcome = audit.Denied
+		}
+	}
+	p.Audit.Add(record)
+}
 
 // record audits a request's last attempt, if it was a write or was refused.
 func (c *call) record(response *Response, err error) {
@@ -24,7 +38,7 @@ func (c *call) record(response *Response, err error) {
 	}
 
 	record.RequestID, record.Verb, record.Epoch, record.GateComparisons = c.ID, c.Verb, int64(max(c.epoch, c.committedOn)), c.comparisons
-	record.DryRun = c.dryRun
+	record.DryRun, record.Annotations = c.dryRun, c.annotations
 	record.Object = audit.Object{
 		Group: c.Resource.Group, Resource: c.Resource.Resource, Subresource: c.Subresource, Namespace: c.Namespace, Name: c.Name,
 	}

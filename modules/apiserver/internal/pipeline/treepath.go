@@ -26,6 +26,11 @@ type TreePath struct {
 	Verb func(named bool) string
 }
 
+// ByUID reports whether the path names an object by its UID.
+func (t *TreePath) ByUID() bool {
+	return len(t.Segments) > 0 && strings.HasPrefix(t.Segments[0], uidPrefix)
+}
+
 // ancestorSegments is how many segments name a parent of this kind. Any scope takes one, its namespace.
 func ancestorSegments(parent tree.Kind) (count int) {
 	for ; parent != tree.Root; parent = parent.Parent() {
