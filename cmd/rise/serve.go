@@ -84,6 +84,7 @@ func serve(ctx context.Context, o *serveOptions, logger *slog.Logger, out io.Wri
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	cfg := apiserver.Config{DatabaseURL: o.databaseURL, MasterKey: key, PublicURL: serverURL.String(), TLS: identity.TLSConfig(), Logger: logger}
+	cfg.Webhooks = o.webhooks
 	if cfg.DatabaseURL == "" {
 		database, err := localpg.Start(ctx, localpg.Config{Dir: o.inDataDir(postgresFolder), Logger: logger})
 		if err != nil {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"rise.dev/rise/modules/apiserver"
 )
 
 // The entries of the data folder.
@@ -44,6 +46,7 @@ type serveOptions struct {
 	tlsSANs     []string
 	publicURL   string
 	logLevel    slog.Level
+	webhooks    apiserver.WebhookConfig
 }
 
 func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
@@ -55,6 +58,7 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.tlsKeyFile, "tls-key-file", "", "PEM `file` with the key of --tls-cert-file")
 	flags.StringSliceVar(&o.tlsSANs, "tls-san", nil, "further DNS `name` or IP address for the issued certificate; repeatable")
 	flags.StringVar(&o.publicURL, "public-url", "", "https `URL` at which clients reach Rise (default: the listening address)")
+	flags.StringSliceVar(&o.webhooks.Services, "webhook-service", nil, "`NAMESPACE/NAME[:PORT]=HOST:PORT`, the address of a Service that a webhook names; repeatable")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
 }
 
@@ -87,6 +91,9 @@ func (o *serveOptions) complete() error {
 		if u, err := url.Parse(o.publicURL); err != nil || o.publicURL != "https://"+u.Host || !isHost(u.Hostname()) {
 			return errors.New("--public-url is not of the form https://host or https://host:port")
 		}
+	}
+	if err := o.webhooks.Validate(); err != nil {
+		return fmt.Errorf("--webhook-service %w", err)
 	}
 	o.keyFile = cmp.Or(o.keyFile, filepath.Join(o.dataDir, defaultKeyFile))
 	return errors.Join(resolvePath(&o.dataDir), resolvePath(&o.keyFile), resolvePath(&o.tlsCertFile), resolvePath(&o.tlsKeyFile))

@@ -53,6 +53,10 @@ type Record struct {
 	Code    int    `json:"code,omitzero"`
 	// Reason is a fixed word or phrase. Messages stay out, since they may quote a payload.
 	Reason string `json:"reason,omitempty"`
+	// Cause is the object whose deletion led to a cascade.
+	Cause types.UID `json:"cause,omitempty"`
+	// Annotations are what an operator's admission webhooks and policies asked to have recorded.
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // Object says what a record is about.

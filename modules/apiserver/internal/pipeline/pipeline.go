@@ -122,6 +122,7 @@ type call struct {
 
 	// For the audit log.
 	dryRun      bool
+	annotations map[string]string
 	comparisons int
 	committedOn store.Revision
 	written     *writtenObject

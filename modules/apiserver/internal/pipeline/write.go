@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/warning"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
@@ -33,6 +34,9 @@ func (c *call) newWrite(version *registry.Version, obj, old *object.Object, opti
 
 func (c *call) keepWarnings(write *registry.Write) {
 	c.Warnings = append(c.Warnings, write.Warnings...)
+	if write.Annotations != nil {
+		c.annotations = write.Annotations
+	}
 }
 
 func (c *call) admission(catalog *registry.Catalog) Admission {
@@ -88,16 +92,20 @@ func validate(write *registry.Write, asked *registry.Kind) error {
 	}
 	obj, statusOnly := write.Object, write.Subresource == "status"
 	if obj.Kind != kind.Names.Kind {
-		return apierrors.NewInvalid(asked.GroupKind(), obj.Name, field.ErrorList{field.Invalid(field.NewPath("kind"), obj.Kind, "must be "+kind.Names.Kind)})
+		wrong := field.Invalid(field.NewPath("kind"), obj.Kind, "must be "+kind.Names.Kind)
+		return apierrors.NewInvalid(obj.GroupVersionKind().GroupKind(), obj.Name, field.ErrorList{wrong})
 	}
 	if kind.Generation && write.Old != nil && changesGeneration(write) {
 		obj.Generation++
 	}
-	errs := append(write.Version.Schema.Validate(write.Context, obj, write.Old, statusOnly, validateMetadata(write)), write.Invalid...)
+	earlierWarnings := len(write.Warnings)
+	ctx := warning.WithWarningRecorder(write.Context, write)
+	errs := append(write.Version.Schema.Validate(ctx, obj, write.Old, statusOnly, validateMetadata(write)), write.Invalid...)
 	if kind.Validate != nil {
 		errs = append(errs, kind.Validate(write)...)
 	}
 	if len(errs) > 0 {
+		write.Warnings = write.Warnings[:earlierWarnings] // Kubernetes gives advice only on a valid object
 		return apierrors.NewInvalid(asked.GroupKind(), obj.Name, distinct(errs))
 	}
 	if kind.Project != nil {

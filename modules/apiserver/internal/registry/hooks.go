@@ -105,6 +105,8 @@ type Write struct {
 
 	// Warnings go to the client.
 	Warnings []string
+	// Annotations go to the audit log.
+	Annotations map[string]string
 	// Invalid holds what Prepare found wrong, to be reported along with the rest of validation.
 	Invalid field.ErrorList
 	// Needs are further requests that the caller must be allowed.
@@ -114,6 +116,9 @@ type Write struct {
 	// Assumptions are what hooks read from Catalog. If one is false of the catalog at the commit, the write starts again.
 	Assumptions []func(*Catalog) bool
 }
+
+// AddWarning lets Kubernetes' libraries warn the client.
+func (w *Write) AddWarning(_, text string) { w.Warnings = append(w.Warnings, text) }
 
 // Require runs a check on the catalog, which must pass at the commit too.
 func (w *Write) Require(check func(*Catalog) error) error {

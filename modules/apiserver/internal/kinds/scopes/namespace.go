@@ -85,6 +85,9 @@ func decorate(namespace *object.Object, conditions any) {
 func presentNamespace(scope *object.Object, version *registry.Version) *object.Object {
 	namespace := &object.Object{TypeMeta: version.Type, ObjectMeta: scope.ObjectMeta}
 	namespace.Namespace, namespace.Name = "", tree.Join(scope.Namespace, scope.Name)
+	if scope.GenerateName != "" {
+		namespace.GenerateName = tree.Join(scope.Namespace, scope.GenerateName)
+	}
 	namespace.Generation, namespace.DeletionGracePeriodSeconds = 0, nil
 	namespace.Finalizers = slices.DeleteFunc(slices.Clone(scope.Finalizers), func(name string) bool { return name == registry.CascadeFinalizer })
 	namespace.ManagedFields = registry.ManagedAs(scope.ManagedFields, version.Type.APIVersion)
@@ -97,6 +100,7 @@ func absorbNamespace(namespace, old *object.Object, version *registry.Version) *
 	scope := version.New()
 	scope.ObjectMeta = namespace.ObjectMeta
 	scope.Namespace, scope.Name = tree.Split(namespace.Name)
+	_, scope.GenerateName = tree.Split(namespace.GenerateName)
 	scope.Labels = maps.Clone(namespace.Labels)
 	delete(scope.Labels, corev1.LabelMetadataName)
 	scope.ManagedFields = registry.ManagedAs(namespace.ManagedFields, version.Type.APIVersion)
