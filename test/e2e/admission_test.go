@@ -205,12 +205,14 @@ func TestReviewsDescribeEveryOperation(t *testing.T) {
 	admin.create(widgetsPath, aWidget("w", "replicas: 1"))
 	admin.patch(widgetsPath+"/w/status", `{"status":{"replicas":1}}`)
 	admin.patch(widgetsPath+"/w/scale", `{"spec":{"replicas":9}}`)
+	admin.expect(200, "PUT", widgetsPath+"/w/finalizers", `{remove: [example.com/hold]}`)
 	admin.delete(widgetsPath)
 	assert.Equal(t, []string{
 		"see CREATE <nil> Widget CreateOptions <nil> 1",
 		"see UPDATE status Widget UpdateOptions 1 1",
 		"cap UPDATE scale Scale UpdateOptions 1 9",
 		"see UPDATE scale Scale UpdateOptions 1 3",
+		"see UPDATE <nil> Widget UpdateOptions 3 3",
 		"see DELETE <nil> Widget DeleteOptions 3 <nil>",
 	}, hooks.took("path", "operation", "subResource", "kind.kind", "options.kind", "oldObject.spec.replicas", "object.spec.replicas"))
 }

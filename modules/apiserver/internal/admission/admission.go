@@ -99,7 +99,7 @@ type boundPolicy struct {
 }
 
 func (c *configuration) planFor(write *registry.Write) *plan {
-	key := endpoint{write.Resource.GroupResource(), write.Subresource, operationOf(write)}
+	key := endpoint{write.Resource.GroupResource(), subresourceOf(write), operationOf(write)}
 	known, ok := c.plans.Load(key)
 	if !ok {
 		known, _ = c.plans.LoadOrStore(key, c.newPlan(key, write.Catalog))

@@ -77,7 +77,7 @@ func (r *request) inNamespaces(selector labels.Selector, s *subject) bool {
 	switch isNamespace := own.GetResource() == namespaces; {
 	case selector.Empty():
 		return true
-	case isNamespace && r.Subresource == "":
+	case isNamespace && r.subresource == "":
 		return selector.Matches(labels.Set(cmp.Or(own.object, own.old).Labels))
 	case isNamespace:
 		return selector.Matches(labels.Set(own.old.Labels))

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 
 	v1 "k8s.io/api/admissionregistration/v1"
@@ -19,16 +18,16 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/registry"
 )
 
-func (e *evaluation) versionOf(paramKind *v1.ParamKind) (*registry.Version, error) {
-	gvk := schema.FromAPIVersionAndKind(paramKind.APIVersion, paramKind.Kind)
+// served returns a kind's version, or nil.
+func (e *evaluation) served(gvk schema.GroupVersionKind) *registry.Version {
 	kind := e.Catalog.Kinds.ByKind(gvk.GroupKind())
 	e.assume(func(catalog *registry.Catalog) bool { return catalog.Kinds.ByKind(gvk.GroupKind()) == kind })
 	if kind != nil {
 		if version := kind.Version(gvk.Version); version != nil && version.Served {
-			return version, nil
+			return version
 		}
 	}
-	return nil, fmt.Errorf("failed to find resource referenced by paramKind: '%v'", gvk)
+	return nil
 }
 
 // params returns what a policy is to be evaluated with, once each. Without a kind or a reference, that is nil.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
@@ -56,8 +57,9 @@ func (e *evaluation) applyPolicy(policy boundPolicy) error {
 	}
 	var paramVersion *registry.Version
 	if policy.ParamKind != nil {
-		if paramVersion, err = e.versionOf(policy.ParamKind); err != nil {
-			e.fail(policy.Policy, nil, "failed to configure policy: "+err.Error())
+		gvk := schema.FromAPIVersionAndKind(policy.ParamKind.APIVersion, policy.ParamKind.Kind)
+		if paramVersion = e.served(gvk); paramVersion == nil {
+			e.fail(policy.Policy, nil, fmt.Sprintf("failed to configure policy: failed to find resource referenced by paramKind: '%v'", gvk))
 			return nil
 		}
 	}

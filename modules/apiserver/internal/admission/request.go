@@ -32,6 +32,7 @@ var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
 type request struct {
 	*Controller
 	*registry.Write
+	subresource string
 	// subjects has one entry, but a write of a scope has two: it is that of a Namespace and that
 	// of an Organization, a Project or an Environment, whichever of them the client named.
 	subjects []*subject
@@ -67,6 +68,15 @@ func operationOf(write *registry.Write) admission.Operation {
 	}
 }
 
+// subresourceOf counts a change of finalizers as an update of the object, which it is in Kubernetes.
+// No rule written for Kubernetes would name that subresource.
+func subresourceOf(write *registry.Write) string {
+	if write.Subresource == "finalizers" {
+		return ""
+	}
+	return write.Subresource
+}
+
 // sharingObjects lists the kinds through which a kind's objects can be written.
 func sharingObjects(catalog *registry.Catalog, kind *registry.Kind) []*registry.Kind {
 	kinds := []*registry.Kind{kind}
@@ -79,7 +89,7 @@ func sharingObjects(catalog *registry.Catalog, kind *registry.Kind) []*registry.
 }
 
 func newRequest(controller *Controller, write *registry.Write) *request {
-	r := &request{Controller: controller, Write: write}
+	r := &request{Controller: controller, Write: write, subresource: subresourceOf(write)}
 	kind := write.Catalog.Kinds.ByResource(write.Resource.GroupResource())
 	own := &subject{scope: write.Ancestry.Scope(), forms: []*form{r.newForm(kind.Version(write.Resource.Version), write.Namespace, write.Name)}}
 	r.subjects = []*subject{own}
@@ -104,7 +114,7 @@ func newRequest(controller *Controller, write *registry.Write) *request {
 	default:
 		for _, equivalent := range sharingObjects(write.Catalog, kind) {
 			for _, version := range equivalent.Versions {
-				if resourceOf(version) != write.Resource && version.Verbs(write.Subresource) != nil {
+				if resourceOf(version) != write.Resource && version.Verbs(r.subresource) != nil {
 					own.forms = append(own.forms, r.newForm(version, write.Namespace, write.Name))
 				}
 			}
@@ -122,7 +132,7 @@ func (r *request) newForm(version *registry.Version, namespace, name string) *fo
 	if resource == namespaces {
 		namespace = name // as Kubernetes has it
 	}
-	if r.Subresource == "scale" {
+	if r.subresource == "scale" {
 		version = r.Version // every version has the same Scale
 	}
 	var named runtime.Object // a refusal quotes its generateName
@@ -130,7 +140,7 @@ func (r *request) newForm(version *registry.Version, namespace, name string) *fo
 		named = r.Object
 	}
 	return &form{version: version, Attributes: admission.NewAttributesRecord(named, nil, version.Type.GroupVersionKind(),
-		namespace, name, resource, r.Subresource, operationOf(r.Write), r.Options, r.DryRun, r.User)}
+		namespace, name, resource, r.subresource, operationOf(r.Write), r.Options, r.DryRun, r.User)}
 }
 
 // labelNamespace adds the label that webhooks count on, which the kind itself adds only after they have mutated.
@@ -227,7 +237,7 @@ func (r *request) adopt(obj *object.Object, f *form) error {
 	if err != nil {
 		return err
 	}
-	if r.Resource == namespaces && f.version != r.Version && r.Subresource == "" {
+	if r.Resource == namespaces && f.version != r.Version && r.subresource == "" {
 		r.keepSpec(obj)
 	}
 	if r.Object = written; r.Resource == namespaces {

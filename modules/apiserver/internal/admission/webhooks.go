@@ -104,7 +104,7 @@ func (r *request) keepRemarks(c *call) {
 func (r *request) exchange(c *call) (*webhookrequest.AdmissionResponse, error) {
 	uid, review, answer, err := webhookrequest.CreateAdmissionObjects(c.shown, &generic.WebhookInvocation{
 		Webhook:  webhookplugin.NewMutatingWebhookAccessor("", "", &c.hook.MutatingWebhook),
-		Resource: c.form.GetResource(), Subresource: r.Subresource, Kind: c.form.GetKind(),
+		Resource: c.form.GetResource(), Subresource: r.subresource, Kind: c.form.GetKind(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("could not create admission objects: %w", err)
