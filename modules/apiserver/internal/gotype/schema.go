@@ -123,8 +123,8 @@ func (*typeSchema[T, P]) NewValue() runtime.Object { return P(new(T)) }
 func mergeTypeOf(gvk schema.GroupVersionKind, value runtime.Object) (smd.ParseableType, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypeWithName(gvk, value)
-	if strings.HasSuffix(gvk.Kind, "Review") {
-		return smd.DeducedParseableType, nil // never stored, so never applied
+	if strings.HasSuffix(gvk.Kind, "Review") || gvk.Kind == "Scale" {
+		return smd.DeducedParseableType, nil // the libraries leave out what is never stored
 	}
 	if gvk.Group == apiextensionsv1.GroupName {
 		return registry.MergeTypeIn(extensionsapply.NewTypeConverter(scheme), gvk)

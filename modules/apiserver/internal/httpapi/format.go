@@ -90,7 +90,7 @@ func (f *format) appendOne(dst []byte, item pipeline.Item) (_ []byte, err error)
 	if dst, err = f.appendElement(dst, item); err != nil {
 		return nil, err
 	}
-	return appendListEnd(dst, metav1.ListMeta{ResourceVersion: item.ResourceVersion()})
+	return f.appendListEnd(dst, metav1.ListMeta{ResourceVersion: item.ResourceVersion()})
 }
 
 // appendListStart opens a list, up to and including the bracket of its elements.
@@ -113,8 +113,16 @@ func (f *format) appendListStart(dst []byte) ([]byte, error) {
 }
 
 // appendListEnd closes a list. Its metadata comes last because only then is it known.
-func appendListEnd(dst []byte, meta metav1.ListMeta) ([]byte, error) {
-	dst, err := appendMarshalled(append(dst, `],"metadata":`...), meta)
+func (f *format) appendListEnd(dst []byte, meta metav1.ListMeta) ([]byte, error) {
+	var shown any = meta
+	if f.as == "" && f.version.Kind.Origin != "" {
+		// Kubernetes' lists of custom resources always have "continue", and scripts loop on it.
+		shown = struct {
+			metav1.ListMeta
+			Continue string `json:"continue"`
+		}{meta, meta.Continue}
+	}
+	dst, err := appendMarshalled(append(dst, `],"metadata":`...), shown)
 	return append(dst, '}'), err
 }
 

@@ -61,7 +61,7 @@ func writeList(out *stream, f *format, response *pipeline.Response) (err error) 
 	if err != nil {
 		return err
 	}
-	if out.buffer, err = appendListEnd(out.buffer, meta); err != nil {
+	if out.buffer, err = f.appendListEnd(out.buffer, meta); err != nil {
 		return err
 	}
 	out.buffer = append(out.buffer, '\n')
@@ -105,7 +105,7 @@ func writeYAMLList(out *stream, f *format, response *pipeline.Response) error {
 		return err
 	}
 	start := len(out.buffer)
-	if err := appendYAML(appendListEnd(envelope, meta)); err != nil {
+	if err := appendYAML(f.appendListEnd(envelope, meta)); err != nil {
 		return err
 	}
 	if placeholder := []byte("\n" + key + " []"); !empty {

@@ -33,12 +33,15 @@ type Credential struct {
 // System is the server's own credential. It is an operator's, and passes no admission.
 var System = Credential{system: true}
 
+// SystemSubject is the server in the audit log. No User can have this name.
+const SystemSubject = "user:system:rise"
+
 // ErrUnauthorized is the answer to every credential that is not good, whatever is wrong with it.
 var ErrUnauthorized = apierrors.NewUnauthorized("Unauthorized")
 
 func (c *Credential) caller(state *policy.State) (*policy.Caller, error) {
 	if c.system {
-		return state.Assume("system:rise", []string{v1alpha1.SubjectOperators}), nil
+		return state.Assume(SystemSubject, []string{v1alpha1.SubjectOperators}), nil
 	}
 	if c.Claims == nil {
 		return nil, ErrUnauthorized

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -89,9 +88,6 @@ func (c *call) newListing() (*listing, error) {
 		if _, err := reachedRevision(formatRevision(l.from.Revision), current); err != nil {
 			return nil, badRequest("invalid continue token: its revision is in the future")
 		}
-		if err := c.samePolicySince(cmp.Or(l.from.Revision, current)); err != nil {
-			return nil, l.explain(err)
-		}
 	} else {
 		wanted, err := reachedRevision(options.ResourceVersion, current)
 		if err != nil {
@@ -103,6 +99,8 @@ func (c *call) newListing() (*listing, error) {
 	}
 	if l.from.Revision == 0 {
 		l.from = cursor{Revision: current, After: l.from.After}
+	} else if err := c.samePolicySince(l.from.Revision); err != nil {
+		return nil, l.explain(err)
 	}
 	return l, nil
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ const (
 	topicBinding  = "bind" // subject, top: one of its bindings changed
 	topicRole     = "role" // role, API group: rules on that group changed
 	topicLabel    = "lab"  // subject, parent: a label that it is bound by changed on that parent
-	topicRemoval  = "gone" // as topicLabel, but the labelled parent was removed
+	topicRemoval  = "gone" // as topicLabel, but the labelled parent was made or removed
 )
 
 // anywhere replaces the top or path in the topics that requests across all namespaces follow.
@@ -116,14 +117,15 @@ func identityTopics(before, after *State, kind tree.Kind, o *Object) []string {
 	return topics
 }
 
-// labelTopics tells those whose reading of a parent's descendants hangs on its labels. A new parent has none yet.
+// labelTopics tells those whose reading of a parent's descendants hangs on its labels. A new
+// parent has no descendants yet, but the log may hold those of an earlier namesake.
 func labelTopics(before, after *State, kind tree.Kind, o *Object) []string {
 	was, now := before.tree.Get(kind, o.path()), after.tree.Get(kind, o.path())
 	sort := topicLabel
-	if now == nil {
-		sort, now = topicRemoval, &tree.Node{}
+	if was == nil || now == nil {
+		sort, was, now = topicRemoval, cmp.Or(was, &tree.Node{}), cmp.Or(now, &tree.Node{})
 	}
-	if was == nil || maps.Equal(was.Labels, now.Labels) {
+	if maps.Equal(was.Labels, now.Labels) {
 		return nil
 	}
 	var topics []string

@@ -2,6 +2,7 @@ package structural
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/registry/rest"
 
@@ -32,6 +32,23 @@ var withoutSchemas = json.JoinOptions(jsontext.AllowDuplicateNames(true), json.W
 	func(decoder *jsontext.Decoder, _ *apiextensionsv1.CustomResourceValidation) error {
 		return decoder.SkipValue()
 	})))
+
+// inOnePass bypasses the UnmarshalJSON methods that scan a nested schema again at every level.
+var inOnePass = json.JoinOptions(jsontext.AllowDuplicateNames(true), json.WithUnmarshalers(json.JoinUnmarshalers(
+	json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, items *apiextensionsv1.JSONSchemaPropsOrArray) error {
+		if decoder.PeekKind() != '{' {
+			return errors.ErrUnsupported // leaves it to the method
+		}
+		return json.UnmarshalDecode(decoder, &items.Schema)
+	}),
+	json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, values *apiextensionsv1.JSONSchemaPropsOrBool) error {
+		if decoder.PeekKind() != '{' {
+			return errors.ErrUnsupported
+		}
+		values.Allows = true
+		return json.UnmarshalDecode(decoder, &values.Schema)
+	}),
+)))
 
 // ParseHeader reads a definition but for its schemas, which are nearly all of it.
 func ParseHeader(body []byte) (*apiextensionsv1.CustomResourceDefinition, error) {
@@ -54,7 +71,7 @@ func NewKind(header *apiextensionsv1.CustomResourceDefinition, names apiextensio
 				return nil, err
 			}
 			definition := new(apiextensionsv1.CustomResourceDefinition)
-			err = utiljson.Unmarshal(body, definition)
+			err = json.Unmarshal(body, definition, inOnePass)
 			definition.Spec.Names, definition.Status.AcceptedNames = names, names
 			if slotted {
 				addSlots(definition)

@@ -29,7 +29,11 @@ var declarations []byte
 func NativeKinds() []*registry.Kind {
 	kinds := structural.BuiltIn(declarations)
 	CheckSpec(kinds[v1alpha1.KindUser], alone(validate.User))
-	CheckSpec(kinds[v1alpha1.KindGroup], alone(validate.Group))
+	CheckSpec(kinds[v1alpha1.KindGroup], func(write *registry.Write, group, old *v1alpha1.Group) field.ErrorList {
+		write.Caller.DefaultGroup(group, old)
+		write.Object.Annotations = group.Annotations
+		return validate.Group(group)
+	})
 	CheckSpec(kinds[v1alpha1.KindController], alone(validate.Controller))
 	CheckSpec(kinds[v1alpha1.KindRole], alone(validate.Role))
 	CheckSpec(kinds[v1alpha1.KindPlatformRole], alone(validate.Role))
@@ -54,7 +58,6 @@ func NativeKinds() []*registry.Kind {
 		kind := kinds[string(node)]
 		kind.Node, kind.ValidateName, kind.Cleanup = node, scopes.ValidateParentName, registry.Cascade(false)
 	}
-	kinds[v1alpha1.KindGroup].Project = markSyncedGroup
 	kinds[v1alpha1.KindUserIdentity].Claims = loginClaim
 	kinds[v1alpha1.KindGroupMembership].Claims, kinds[v1alpha1.KindGroupMembership].GoesWith = membershipClaim, memberUID
 	for _, name := range []string{v1alpha1.KindPlatformRole, v1alpha1.KindPlatformRoleBinding} {
@@ -88,22 +91,6 @@ func CheckSpec[S any](kind *registry.Kind, check func(write *registry.Write, val
 		}
 		return write.Object.SetField("spec", value.Spec)
 	}
-}
-
-// markSyncedGroup records the Controller that creates a Group, which may then write its memberships ungated.
-func markSyncedGroup(write *registry.Write) error {
-	var syncer string
-	if write.Old != nil {
-		syncer = write.Old.Annotations[v1alpha1.AnnotationSyncedBy]
-	} else {
-		syncer, _ = write.Caller.Controller()
-	}
-	if _, named := write.Object.Annotations[v1alpha1.AnnotationSyncedBy]; syncer != "" && !named {
-		annotations := map[string]string{v1alpha1.AnnotationSyncedBy: syncer}
-		maps.Copy(annotations, write.Object.Annotations)
-		write.Object.Annotations = annotations
-	}
-	return nil
 }
 
 func specText(obj *object.Object, path ...string) string {

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -80,7 +83,12 @@ func index(body []byte, previous *registry.Definition, converters Converters) an
 	if !apihelpers.IsCRDConditionTrue(header, apiextensionsv1.Established) {
 		return definition
 	}
-	origin := fmt.Sprintf("%s/%d", header.UID, header.Generation)
+	// A restored database may give the same generation to another spec, and clients cache by origin.
+	var raw struct {
+		Spec jsontext.Value `json:"spec"`
+	}
+	_ = json.Unmarshal(body, &raw, jsontext.AllowDuplicateNames(true)) // it has just been read
+	origin := fmt.Sprintf("%s/%d/%x", header.UID, header.Generation, crc32.ChecksumIEEE(raw.Spec))
 	if previous != nil && previous.Kind != nil && previous.Kind.Origin == origin && reflect.DeepEqual(previous.Accepted, definition.Accepted) {
 		definition.Kind = previous.Kind
 		return definition
