@@ -243,7 +243,7 @@ func (c compiler) structure(of reflect.Type) codec {
 }
 
 func isEmpty(value reflect.Value) bool {
-	switch value.Kind() { //nolint:exhaustive // the other kinds are empty when zero
+	switch value.Kind() {
 	case reflect.Struct:
 		return false
 	case reflect.String, reflect.Slice, reflect.Map:

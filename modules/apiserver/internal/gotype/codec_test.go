@@ -59,6 +59,7 @@ func filler(seed int64) *randfill.Filler {
 
 // agreesWithJSON converts random values both ways, and then reads trees that have been damaged.
 func agreesWithJSON[T any](t *testing.T) {
+	t.Helper()
 	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
 		for seed := range int64(150) {
 			value := new(T)
@@ -110,7 +111,7 @@ func fromProtobuf(of registry.Schema, message []byte) (*object.Object, error) {
 	return of.(registry.GoSchema).FromProtobuf(message)
 }
 
-func TestQuantitiesThatWouldTakeHoursAreRefused(t *testing.T) {
+func TestOversizedQuantitiesAreRefusedBeforeParsing(t *testing.T) {
 	quotas := schemaOf[corev1.ResourceQuota]()
 	for text, want := range map[string]error{
 		"1e-999999999": errLongQuantity, "1E+000999999": errLongQuantity, strings.Repeat("9", 65): errLongQuantity, "1e-000000099": nil, "1.5Ei": nil,

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Kubernetes' parser works a quantity out in full, so "1e-999999999" would take it hours and
-// gigabytes. Every quantity is therefore looked at first.
+// Kubernetes' parser works a quantity out in full, so "1e-999999999" would tie up a core and
+// much memory. Every quantity is therefore looked at first.
 const maxQuantityLength = 64
 
 var (

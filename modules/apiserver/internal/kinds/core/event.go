@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta/table"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -27,7 +27,7 @@ var newerEventNames = map[string]string{
 // eventKinds returns the core group's Event, which is stored, and that of events.k8s.io, which is a view of it.
 func eventKinds(lifetime time.Duration) (stored, view *registry.Kind) {
 	stored = newCoreKind[corev1.Event]("Event", nil, "ev")
-	stored.CreateOnUpdate, stored.Lifetime, stored.ValidateName = true, lifetime, path.ValidatePathSegmentName
+	stored.CreateOnUpdate, stored.Lifetime, stored.ValidateName = true, lifetime, validateEventName
 	validateStored := gotype.Validator(func(_ *registry.Write, event, _ *corev1.Event) field.ErrorList {
 		return validateEvent(event, "reportingComponent")
 	})
@@ -45,6 +45,14 @@ func eventKinds(lifetime time.Duration) (stored, view *registry.Kind) {
 	view.Versions[0].Selectable = eventFields("regarding", "reportingController")
 	showEvents(view, stored.Complete())
 	return stored, view.Complete()
+}
+
+// validateEventName is lax, since recorders name an Event after its object, whatever that is called.
+func validateEventName(name string, prefix bool) []string {
+	if prefix {
+		return content.IsPathSegmentPrefix(name)
+	}
+	return content.IsPathSegmentName(name)
 }
 
 // showEvents makes one kind the view of the other.
