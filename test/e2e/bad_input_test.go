@@ -2,10 +2,12 @@ package e2e_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/client-go/rest"
 )
 
@@ -98,4 +100,19 @@ func TestDryRunInTheQueryHoldsWhenADeleteHasABody(t *testing.T) {
 	admin.create(widgetsPath, aWidget("a", ""))
 	admin.expect(200, "DELETE", widgetsPath+"/a?dryRun=All", "{propagationPolicy: Background}")
 	admin.get(widgetsPath + "/a")
+}
+
+func TestEndlesslyNestedProtobufIsRefused(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	// From the inside out: schemas under "not", then openAPIV3Schema, schema, versions, spec and the envelope.
+	fields := slices.Concat(slices.Repeat([]protowire.Number{28}, 500_000), []protowire.Number{1, 4, 7, 2, 2})
+	var reversed []byte
+	for _, number := range fields {
+		header := protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.BytesType), uint64(len(reversed)))
+		slices.Reverse(header)
+		reversed = append(reversed, header...)
+	}
+	slices.Reverse(reversed)
+	refusal := admin.with("Content-Type", "application/vnd.kubernetes.protobuf").expect(400, "POST", crdsPath, "k8s\x00"+string(reversed))
+	assert.Contains(t, refusal.text("message"), "max depth")
 }
