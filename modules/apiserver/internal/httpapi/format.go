@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 
 	"github.com/munnerz/goautoneg"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,7 +24,9 @@ const (
 
 // format is how one response is written.
 type format struct {
-	yaml, pretty bool
+	yaml, pretty, protobuf bool
+	// untyped leaves out the items' apiVersion and kind, as Kubernetes' lists of built-in kinds do.
+	untyped bool
 	// version describes the list and its columns. The items of a mixed list have versions of their own.
 	version *registry.Version
 	// as is empty for the objects themselves; metaVersion is the apiVersion of anything else.
@@ -36,16 +37,19 @@ type format struct {
 	columnsSent bool
 }
 
-// negotiate picks the first acceptable format. Protobuf is passed over: every client that prefers it also takes JSON.
+// negotiate picks the first acceptable format. Protobuf costs a conversion, so it is only for clients that take nothing else.
 func negotiate(accept string, request *pipeline.Request) (*format, error) {
 	pretty := request.Query.Get("pretty") == "true"
 	switch accept {
 	case "", "*/*", runtime.ContentTypeJSON, "application/json, */*":
 		return &format{pretty: pretty}, nil
 	}
+	takesProtobuf := false
 	for _, clause := range goautoneg.ParseAccept(accept) {
 		chosen := &format{yaml: clause.SubType == "yaml", pretty: pretty, as: clause.Params["as"], metaVersion: metav1.GroupName + "/" + clause.Params["v"]}
 		switch {
+		case clause.Type+"/"+clause.SubType == runtime.ContentTypeProtobuf:
+			takesProtobuf = takesProtobuf || chosen.as == "" && request.Tree == nil
 		case clause.Type != "application" && clause.Type != "*",
 			clause.SubType != "json" && clause.SubType != "*" && !chosen.yaml,
 			chosen.yaml && request.Verb == "watch":
@@ -59,8 +63,10 @@ func negotiate(accept string, request *pipeline.Request) (*format, error) {
 			return chosen, nil
 		}
 	}
-	return nil, pipeline.Failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
-		"only the following media types are accepted: application/json, application/yaml")
+	if request.NeedsGoType = takesProtobuf; takesProtobuf {
+		return &format{protobuf: true}, nil
+	}
+	return nil, pipeline.ErrNotAcceptable
 }
 
 func (f *format) readInclude(value string) error {
@@ -72,11 +78,16 @@ func (f *format) readInclude(value string) error {
 	}
 }
 
-func (f *format) contentType() string {
-	if f.yaml {
+func (f *format) contentType(watching bool) string {
+	switch {
+	case f.yaml:
 		return runtime.ContentTypeYAML
+	case !f.protobuf:
+		return runtime.ContentTypeJSON
+	case watching:
+		return runtime.ContentTypeProtobuf + ";stream=watch"
 	}
-	return runtime.ContentTypeJSON
+	return runtime.ContentTypeProtobuf
 }
 
 // appendOne appends the answer about a single object.
@@ -130,6 +141,9 @@ func (f *format) appendListEnd(dst []byte, meta metav1.ListMeta) ([]byte, error)
 func (f *format) appendElement(dst []byte, item pipeline.Item) ([]byte, error) {
 	switch f.as {
 	case "":
+		if f.untyped {
+			return object.Splice(dst, metav1.TypeMeta{}, item.ResourceVersion(), item.Extra, item.Body), nil
+		}
 		return item.AppendJSON(dst), nil
 	case asTable:
 		return f.appendRow(dst, item)
@@ -147,7 +161,7 @@ func (f *format) appendMetadata(dst []byte, item pipeline.Item) ([]byte, error) 
 }
 
 func (f *format) appendRow(dst []byte, item pipeline.Item) ([]byte, error) {
-	obj, err := item.Object()
+	obj, err := item.Part(f.version.Table().Reads)
 	if err != nil {
 		return nil, err
 	}

@@ -53,9 +53,11 @@ func (o *Object) MarshalJSON() ([]byte, error) {
 // Splice appends the whole object that a stored body stands for. Extra holds more members of
 // metadata, already encoded.
 func Splice(dst []byte, kind metav1.TypeMeta, resourceVersion string, extra, body []byte) []byte {
-	dst = AppendString(append(dst, `{"apiVersion":`...), kind.APIVersion)
-	dst = AppendString(append(dst, `,"kind":`...), kind.Kind)
-	dst = append(dst, `,"metadata":{`...)
+	if dst = append(dst, '{'); kind != (metav1.TypeMeta{}) {
+		dst = AppendString(append(dst, `"apiVersion":`...), kind.APIVersion)
+		dst = append(AppendString(append(dst, `,"kind":`...), kind.Kind), ',')
+	}
+	dst = append(dst, `"metadata":{`...)
 	if resourceVersion != "" {
 		dst = append(AppendString(append(dst, `"resourceVersion":`...), resourceVersion), ',')
 	}

@@ -118,6 +118,33 @@ func Equal(a, b any) bool {
 	}
 }
 
+// Differing returns two objects without the members that are equal in both, in nested objects too.
+// The results are not nil, and share values with the arguments.
+func Differing(a, b map[string]any) (onlyA, onlyB map[string]any) {
+	onlyA, onlyB = map[string]any{}, map[string]any{}
+	for name, before := range a {
+		after, inBoth := b[name]
+		innerA, isMapA := before.(map[string]any)
+		innerB, isMapB := after.(map[string]any)
+		switch {
+		case isMapA && isMapB:
+			if innerA, innerB = Differing(innerA, innerB); len(innerA)+len(innerB) > 0 {
+				onlyA[name], onlyB[name] = innerA, innerB
+			}
+		case !inBoth:
+			onlyA[name] = before
+		case !Equal(before, after):
+			onlyA[name], onlyB[name] = before, after
+		}
+	}
+	for name, after := range b {
+		if _, inBoth := a[name]; !inBoth {
+			onlyB[name] = after
+		}
+	}
+	return onlyA, onlyB
+}
+
 // Lookup follows a path of field names, and returns nil where it ends early.
 func Lookup(value any, path ...string) any {
 	for _, name := range path {

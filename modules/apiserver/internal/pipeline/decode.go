@@ -47,6 +47,9 @@ func (c *call) bodyAsJSON(goValue runtime.Object) (body []byte, problems []strin
 func (c *call) parseBody(version *registry.Version) (obj *object.Object, problems []string, err error) {
 	if typed, ok := version.Schema.(registry.GoSchema); ok && c.MediaType == runtime.ContentTypeProtobuf {
 		var envelope runtime.Unknown
+		if version.Kind.Collection == registry.DefinitionCollection && object.ProtobufTooDeep(c.Body[min(len(c.Body), len("k8s\x00")):]) {
+			return nil, nil, badRequest("%v", object.ErrTooDeep) // no other built-in type can hold itself
+		}
 		if _, _, err = protobufDecoder.Decode(c.Body, nil, &envelope); err == nil {
 			obj, err = typed.FromProtobuf(envelope.Raw)
 		}
@@ -95,6 +98,7 @@ func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*o
 	if err := c.judge(fieldValidation, problems, unknown); err != nil {
 		return nil, unhandled(err)
 	}
+	c.dropRepeatedOwners(obj, "")
 	return obj, c.place(obj)
 }
 

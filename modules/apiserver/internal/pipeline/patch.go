@@ -71,8 +71,8 @@ func (c *call) patch() (*Response, error) {
 		switch {
 		case err != nil:
 			return nil, invalidPatch(c.quotable(body), err)
-		case obj.APIVersion != version.Type.APIVersion:
-			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion"))
+		case obj.TypeMeta != version.Type:
+			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion or kind"))
 		}
 		if err := c.place(obj); err != nil {
 			return nil, err
@@ -144,18 +144,15 @@ func mergePatcher(body []byte, strategic bool) (patcher, error) {
 	}, nil
 }
 
-// readConfiguration reads the body of an apply.
-func (c *call) readConfiguration(fieldValidation string) (map[string]any, error) {
+// readConfiguration reads the body of an apply, and says what strict field validation would refuse.
+func (c *call) readConfiguration() (map[string]any, []string, error) {
 	body, problems, err := object.YAMLToJSON(c.Body)
 	if err != nil {
-		return nil, c.discreet(badRequest("error decoding YAML: %v", err))
+		return nil, nil, c.discreet(badRequest("error decoding YAML: %v", err))
 	}
 	configuration, duplicates, err := object.ParseMap(body)
 	if err != nil {
-		return nil, c.discreet(badRequest("error decoding YAML: %v", err))
-	}
-	if err := c.judge(fieldValidation, problems, duplicates); err != nil {
-		return nil, badRequest("error strict decoding YAML: %v", err)
+		return nil, nil, c.discreet(badRequest("error decoding YAML: %v", err))
 	}
 	if c.Tree != nil {
 		for _, name := range treeOnlyFields {
@@ -165,15 +162,16 @@ func (c *call) readConfiguration(fieldValidation string) (map[string]any, error)
 	if slot, confined := c.ownSlot(); confined {
 		configuration["status"] = withSlot(nil, configuration, slot)
 	}
-	return configuration, nil
+	return configuration, append(problems, duplicates...), nil
 }
 
 // apply is server-side apply.
 func (c *call) apply(options *writeOptions) (*Response, error) {
 	var configuration map[string]any
+	var problems []string
 	force := options.Force != nil && *options.Force
 	return c.update(edit{options: options, creates: true, prepare: sync.OnceValue(func() (err error) {
-		configuration, err = c.readConfiguration(options.FieldValidation)
+		configuration, problems, err = c.readConfiguration()
 		return err
 	}), apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
 		fields, err := version.FieldManager(c.ctx, c.Subresource)
@@ -183,6 +181,9 @@ func (c *call) apply(options *writeOptions) (*Response, error) {
 		merged, err := fields.Apply(old, &unstructured.Unstructured{Object: configuration}, options.manager, force)
 		if err != nil {
 			return nil, c.discreet(err)
+		}
+		if err := c.judge(options.FieldValidation, problems); err != nil {
+			return nil, badRequest("error strict decoding YAML: %v", err)
 		}
 		obj, _ := merged.(*object.Object)
 		if _, err := version.Coerce(obj); err != nil {
@@ -198,9 +199,15 @@ func (c *call) trackUpdate(version *registry.Version, subresource string, old, o
 	if err != nil {
 		return err
 	}
-	// It fails on an object that does not fit the schema, of which validation has more to say.
-	if _, err := fields.Update(old, obj, manager); err != nil {
-		obj.ManagedFields = old.ManagedFields
+	// Only what differs can change owners. A converter, though, needs whole objects.
+	before, after := *old, *obj
+	if version.Kind.Converter == nil && old.UID != "" {
+		before.Fields, after.Fields = object.Differing(old.Fields, obj.Fields)
 	}
+	// It fails on an object that does not fit the schema, of which validation has more to say.
+	if _, err := fields.Update(&before, &after, manager); err != nil {
+		after.ManagedFields = old.ManagedFields
+	}
+	obj.ManagedFields = after.ManagedFields
 	return nil
 }

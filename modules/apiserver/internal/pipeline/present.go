@@ -28,8 +28,15 @@ func (i Item) AppendJSON(dst []byte) []byte {
 }
 
 // Object parses the item.
-func (i Item) Object() (*object.Object, error) {
-	obj, _, err := object.Decode(i.Body)
+func (i Item) Object() (*object.Object, error) { return i.Part(nil) }
+
+// Part parses the selected parts of the item, or all of it if wanted is nil.
+func (i Item) Part(wanted object.Paths) (obj *object.Object, err error) {
+	if wanted == nil {
+		obj, _, err = object.Decode(i.Body)
+	} else {
+		obj, err = object.DecodePart(i.Body, wanted)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("a stored %s cannot be read: %w", i.Version.Type.Kind, err)
 	}

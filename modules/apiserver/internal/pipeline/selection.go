@@ -135,7 +135,7 @@ func attributesOf(item Item) attributes {
 			return identity.Labels, err
 		},
 		fields: func() (map[string]string, error) {
-			obj, err := item.Object()
+			obj, err := item.Part(item.Version.SelectablePaths)
 			if err != nil {
 				return nil, err
 			}

@@ -70,6 +70,7 @@ func (c *call) admit(write *registry.Write) error {
 
 // check takes an object whose system fields are set through validation and validating admission.
 func (c *call) check(write *registry.Write) error {
+	c.dropRepeatedOwners(write.Object, " after mutating admission happens")
 	if err := validate(write, c.kind); err != nil {
 		return err
 	}
@@ -243,9 +244,21 @@ func (c *call) save(write *registry.Write, stored *Stored) (*store.Record, error
 			return nil, err
 		}
 	}
-	// Defaults that a reader would add are stored, so that readers need not parse.
-	if err := kind.Storage.Schema.Default(obj); err != nil {
-		return nil, err
+	// Defaults that a reader would add are stored, so that readers need not parse. An object in the
+	// storage version has them all, but for a status that a create has dropped.
+	switch {
+	case write.Version != kind.Storage:
+		if err := kind.Storage.Schema.Default(obj); err != nil {
+			return nil, err
+		}
+	case obj.Fields["status"] == nil:
+		blank := kind.Storage.New()
+		if err := kind.Storage.Schema.Default(blank); err != nil {
+			return nil, err
+		}
+		if status := blank.Fields["status"]; status != nil && kind.Storage.Status {
+			obj.Fields["status"] = status
+		}
 	}
 	return c.commit(&change{before: stored, after: obj, version: kind.Storage, write: write})
 }

@@ -60,6 +60,8 @@ type Version struct {
 	// Complete sets the rest.
 	Kind *Kind
 	Type metav1.TypeMeta
+	// SelectablePaths is all that Selectable reads, or nil if that is not known.
+	SelectablePaths object.Paths
 
 	fieldManagers sync.Map
 }
@@ -67,6 +69,14 @@ type Version struct {
 func (v *Version) complete(kind *Kind) {
 	v.Kind = kind
 	v.Type = metav1.TypeMeta{APIVersion: v.GroupVersion().String(), Kind: kind.Names.Kind}
+	v.SelectablePaths = object.Paths{}
+	for _, field := range v.Selectable {
+		if field.Compute != nil {
+			v.SelectablePaths = nil
+			break
+		}
+		v.SelectablePaths.Add(field.Path...)
+	}
 }
 
 // GroupVersion is the group and the version's name.
@@ -121,6 +131,8 @@ func (f Field) Value(obj *object.Object) string {
 // Table prints objects as rows.
 type Table struct {
 	Columns []metav1.TableColumnDefinition
+	// Reads, if set, is all that Cells looks at.
+	Reads object.Paths
 	// Cells returns one value for each column.
 	Cells func(*object.Object) ([]any, error)
 }

@@ -5,11 +5,12 @@ import (
 	"context"
 	"iter"
 	"strings"
+	"sync"
 
 	"rise.dev/rise/modules/apiserver/internal/store/internal/queries"
 )
 
-// A scan reads in chunks and holds no connection in between, so a slow client costs only one chunk of memory.
+// A scan reads in chunks and holds no connection in between, so a slow client costs only two chunks of memory.
 const (
 	chunkRows  = 1000
 	chunkBytes = 2 << 20
@@ -53,24 +54,30 @@ func (s *Store) Scan(ctx context.Context, query Query) iter.Seq2[[]Record, error
 			yield(nil, err)
 			return
 		}
-		rows := min(cmp.Or(query.Expect, chunkRows), chunkRows)
-		for {
-			records, more, err := s.chunk(ctx, query, rows)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if len(records) == 0 {
-				return
-			}
-			query.After = records[len(records)-1].Key
-			if !yield(records, nil) || !more {
-				return
-			}
+		current := s.chunk(ctx, query, min(cmp.Or(query.Expect, chunkRows), chunkRows))
+		for current.err == nil && len(current.records) > 0 {
+			query.After = current.records[len(current.records)-1].Key
 			// Doubling reaches the end of a filtered page soon; large objects shrink the chunk to what fitted.
-			rows = min(2*len(records), chunkRows)
+			rows := min(2*len(current.records), chunkRows)
+			next := sync.OnceValue(func() chunk { return s.chunk(ctx, query, rows) })
+			if current.more && query.Expect == 0 {
+				go next() // the database works on it while the caller sends this one
+			}
+			if !yield(current.records, nil) || !current.more {
+				return
+			}
+			current = next()
+		}
+		if current.err != nil {
+			yield(nil, current.err)
 		}
 	}
+}
+
+type chunk struct {
+	records []Record
+	more    bool
+	err     error
 }
 
 // chooseDrivingTerm picks the term whose index entries the scan walks.
@@ -90,7 +97,9 @@ func (s *Store) chooseDrivingTerm(ctx context.Context, query *Query) error {
 	return nil
 }
 
-func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []Record, more bool, err error) {
+func (s *Store) chunk(ctx context.Context, query Query, maxRows int) chunk {
+	var records []Record
+	var err error
 	first, before := query.bounds()
 	kind, at, limit := query.Prefix.Kind(), int64(query.At), int32(maxRows) //nolint:gosec // at most chunkRows
 	size := 0
@@ -117,7 +126,7 @@ func (s *Store) chunk(ctx context.Context, query Query, maxRows int) (records []
 			add(queries.ObjectsPageRow(row))
 		}
 	}
-	return records, len(records) == maxRows || size >= chunkBytes, readError(err)
+	return chunk{records, len(records) == maxRows || size >= chunkBytes, readError(err)}
 }
 
 // Count says how many objects the query's range holds, whatever their terms. It gives up,

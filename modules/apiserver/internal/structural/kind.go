@@ -1,7 +1,6 @@
 package structural
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,13 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/s2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/apiserver/pkg/registry/rest"
 
-	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/tree"
 	"rise.dev/rise/platform/api/v1alpha1"
@@ -128,34 +122,4 @@ func deprecationWarning(spec *apiextensionsv1.CustomResourceDefinitionSpec, decl
 		warning += fmt.Sprintf("; use %s/%s %s", spec.Group, best, spec.Names.Kind)
 	}
 	return warning
-}
-
-// AgeColumn is what a version prints if it declares no column.
-var AgeColumn = apiextensionsv1.CustomResourceColumnDefinition{
-	Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"],
-}
-
-// NewTable prints the name and then these columns.
-func NewTable(columns []apiextensionsv1.CustomResourceColumnDefinition) registry.Table {
-	if len(columns) == 0 {
-		columns = append(columns, AgeColumn)
-	}
-	// A parsed JSONPath keeps state while it runs, so each use takes one of its own.
-	convertors := sync.Pool{New: func() any {
-		convertor, _ := tableconvertor.New(columns) // on a bad path it still prints the columns before that one
-		return convertor
-	}}
-	convert := func(obj *object.Object) (*metav1.Table, error) {
-		convertor, _ := convertors.Get().(rest.TableConvertor)
-		defer convertors.Put(convertor)
-		return convertor.ConvertToTable(context.Background(), &unstructured.Unstructured{Object: obj.Map()}, nil)
-	}
-	empty, _ := convert(&object.Object{})
-	return registry.Table{Columns: empty.ColumnDefinitions, Cells: func(obj *object.Object) ([]any, error) {
-		table, err := convert(obj)
-		if err != nil {
-			return nil, err
-		}
-		return table.Rows[0].Cells, nil
-	}}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
@@ -23,7 +24,9 @@ import (
 type validators struct {
 	*form
 	whole, status *valueValidator
-	rules         *cel.Validator
+	rules         *ruleNode
+	// judgeRules is compiled only once some rule does not hold.
+	judgeRules func() *cel.Validator
 }
 
 func (s *schema) compileValidators() (*validators, error) {
@@ -39,7 +42,8 @@ func (s *schema) compileValidators() (*validators, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled := &validators{form: form, whole: newValueValidator(openAPI), rules: cel.NewValidator(form.root, true, celconfig.PerCallLimit)}
+	compiled := &validators{form: form, whole: newValueValidator(openAPI), rules: newRuleNode(form.root, true)}
+	compiled.judgeRules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(form.root, true, celconfig.PerCallLimit) })
 	compiled.status = compiled.whole.properties()["status"]
 	return compiled, nil
 }
@@ -78,14 +82,16 @@ func (s *schema) Validate(ctx context.Context, obj, old *object.Object, statusOn
 		}
 	}
 
-	switch {
+	switch budget := int64(celconfig.RuntimeCELCostBudget); {
 	case compiled.rules == nil:
 		return errs
 	case slices.ContainsFunc(errs, breaksRuleTypes):
 		return append(errs, field.Invalid(nil, nil,
 			"some validation rules were not checked because the object was invalid; correct the existing errors to complete validation"))
+	case compiled.rules.hold(ctx, content, before, &budget):
+		return errs
 	default:
-		failed, _ := compiled.rules.Validate(ctx, nil, compiled.root, content, before, celconfig.RuntimeCELCostBudget, ruleOptions...)
+		failed, _ := compiled.judgeRules().Validate(ctx, nil, compiled.root, content, before, celconfig.RuntimeCELCostBudget, ruleOptions...)
 		return append(errs, failed...)
 	}
 }

@@ -1,6 +1,7 @@
 package structural
 
 import (
+	"reflect"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
@@ -22,6 +23,8 @@ type valueValidator struct {
 	properties func() map[string]*valueValidator
 	// element is for the items of a list, or the additional properties of a map.
 	element *valueValidator
+	// typeOnly is the node's type, if that is its only keyword.
+	typeOnly string
 }
 
 func newValueValidator(schema *spec.Schema) *valueValidator {
@@ -33,12 +36,16 @@ func newValueValidator(schema *spec.Schema) *valueValidator {
 	case schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil:
 		v.element = newValueValidator(schema.AdditionalProperties.Schema)
 	}
+	own := schema.SchemaProps
+	if !closed {
+		own.Properties, own.AdditionalProperties, own.Items = nil, nil, nil
+	}
+	own.Description, own.Title, own.Default = "", "", nil
+	if len(own.Type) == 1 && reflect.DeepEqual(own, spec.SchemaProps{Type: own.Type}) {
+		v.typeOnly = own.Type[0]
+	}
 	v.own = sync.OnceValue(func() *validate.SchemaValidator {
-		own := *schema
-		if !closed {
-			own.Properties, own.AdditionalProperties, own.Items = nil, nil, nil
-		}
-		return validate.NewSchemaValidator(&own, nil, "", strfmt.Default)
+		return validate.NewSchemaValidator(&spec.Schema{SchemaProps: own}, nil, "", strfmt.Default)
 	})
 	v.properties = sync.OnceValue(func() map[string]*valueValidator {
 		properties := make(map[string]*valueValidator, len(schema.Properties))
@@ -54,7 +61,7 @@ func (v *valueValidator) accepts(value any) bool {
 	if v == nil {
 		return true
 	}
-	if !v.own().Validate(value).IsValid() {
+	if (v.typeOnly == "" || v.typeOnly != typeOf(value)) && !v.own().Validate(value).IsValid() {
 		return false
 	}
 	switch value := value.(type) {
@@ -77,6 +84,22 @@ func (v *valueValidator) accepts(value any) bool {
 		}
 	}
 	return true
+}
+
+// typeOf leaves out numbers, whose types overlap.
+func typeOf(value any) string {
+	switch value.(type) {
+	case string:
+		return "string"
+	case bool:
+		return "boolean"
+	case map[string]any:
+		return "object"
+	case []any:
+		return "array"
+	default:
+		return ""
+	}
 }
 
 // explain returns what is wrong with a value. The correlation is nil unless there is an old value to ratchet against.
