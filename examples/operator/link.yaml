@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Link
+metadata:
+  name: docs
+spec:
+  url: https://example.com/docs
