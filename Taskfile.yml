@@ -23,12 +23,22 @@ tasks:
     # Some tests build and run programs, whose changes Go's result cache cannot see.
     cmd: PATH="$PWD/bin:$PATH" RISETEST_KUBECTL="$PWD/bin/kubectl" go test -count=1 -timeout=30m ./... {{.CLI_ARGS}}
 
+  e2e:
+    desc: Run Helm, the example operator and cert-manager against Rise
+    deps: [build, helm]
+    cmds:
+      - go build -o bin/link-operator ./examples/operator
+      - PATH="$PWD/bin:$PATH" RISETEST_KUBECTL="$PWD/bin/kubectl" go test -C test/thirdparty -count=1 ./... {{.CLI_ARGS}}
+
   lint:
     desc: Check the code, the tests and the module boundaries
     deps: [golangci-lint]
     cmds:
       - bin/golangci-lint run --config depguard.yaml {{.CLI_ARGS}}
       - bin/golangci-lint run {{.CLI_ARGS}}
+      # A module of its own, which is never imported and so may have replace directives.
+      - cd test/thirdparty && ../../bin/golangci-lint run --config ../../depguard.yaml
+      - cd test/thirdparty && ../../bin/golangci-lint run --disable gomoddirectives
 
   fmt:
     desc: Format the code
@@ -47,6 +57,7 @@ tasks:
       - bin/sqlc diff
       - go mod tidy -diff
       - go mod tidy -C tools -diff
+      - go mod tidy -C test/thirdparty -diff
 
   bench:
     desc: Measure API servers side by side
@@ -55,6 +66,10 @@ tasks:
   golangci-lint:
     internal: true
     cmd: go build -C tools -o ../bin/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+  helm:
+    internal: true
+    cmd: go build -C test/thirdparty -o ../../bin/ helm.sh/helm/v4/cmd/helm
 
   sqlc:
     internal: true
