@@ -16,6 +16,9 @@ CREATE TABLE rise.head (
 );
 INSERT INTO rise.head VALUES (true, 1, 1, 1, 0, '');
 
+-- A plan is made once and kept, often while its tables are still empty. Then every index looks equally
+-- good, so none may be able to answer a lookup that is meant for another, and no join is left to the planner.
+--
 -- No index holds a column that an ordinary update changes, so updates stay within their page.
 CREATE TABLE rise.objects (
     -- kind/namespace/name: a kind, or a kind in a namespace, is one range of keys.
@@ -33,7 +36,7 @@ CREATE TABLE rise.objects (
     body       bytea NOT NULL
 ) WITH (fillfactor = 80, toast_tuple_target = 8160);
 CREATE INDEX objects_by_uid ON rise.objects (uid);
-CREATE INDEX objects_by_parent ON rise.objects (parent, key);
+CREATE INDEX objects_by_parent ON rise.objects (parent, (key || ''));
 CREATE INDEX objects_terminating ON rise.objects (deleted_at, key) WHERE deleted_at IS NOT NULL;
 CREATE INDEX objects_expiring ON rise.objects (expires_at) WHERE expires_at IS NOT NULL;
 
@@ -80,8 +83,8 @@ SELECT c.revision, c.kind, c.key, c.uid, c.parent, c.audience,
        coalesce(o.shape, later.prev_shape, 0)::bigint AS shape,
        coalesce(o.body, later.prev_body)::bytea AS body
 FROM rise.changes c
-LEFT JOIN rise.objects o ON o.key = c.key AND o.revision = c.revision
-LEFT JOIN rise.changes later ON later.prev_revision = c.revision;
+LEFT JOIN LATERAL (SELECT version, shape, body FROM rise.objects WHERE key = c.key AND revision = c.revision LIMIT 1) o ON true
+LEFT JOIN LATERAL (SELECT prev_version, prev_shape, prev_body FROM rise.changes WHERE prev_revision = c.revision LIMIT 1) later ON true;
 
 -- A term is the hash of a kind and one label or selectable field with its value. A B-tree, unlike GIN,
 -- returns a term's objects in key order, so a page costs the same however many objects match.
@@ -104,7 +107,7 @@ CREATE TABLE rise.owners (
     blocking  boolean NOT NULL,
     PRIMARY KEY (owner, dependent)
 );
-CREATE INDEX owners_by_dependent ON rise.owners (dependent);
+CREATE INDEX owners_by_dependent ON rise.owners ((dependent || ''));
 
 -- Owners that may be gone while something still refers to them: the garbage collector's queue.
 CREATE TABLE rise.doubtful_owners (

@@ -39,8 +39,8 @@ CREATE FUNCTION rise.prefix_end(prefix text) RETURNS text LANGUAGE sql IMMUTABLE
 CREATE FUNCTION rise.check_rules(written text, id uuid, rules jsonb) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     IF rules ? 'claims' AND EXISTS (
-        SELECT FROM jsonb_array_elements_text(rules->'claims') wanted
-        JOIN rise.claims ON claim = wanted::uuid WHERE holder <> written
+        SELECT FROM rise.claims
+        WHERE claim = ANY (ARRAY(SELECT jsonb_array_elements_text(rules->'claims')::uuid)) AND holder <> written
     ) THEN
         RETURN -5;
     END IF;
@@ -66,7 +66,7 @@ BEGIN
     IF NOT FOUND THEN
         INSERT INTO rise.usage
         SELECT scope, counted, count(*) + amount FROM rise.objects
-        WHERE parent = scope AND key >= counted AND key < rise.prefix_end(counted)
+        WHERE parent = scope AND key || '' >= counted AND key || '' < rise.prefix_end(counted)
         RETURNING used INTO total;
     END IF;
     RETURN total;
@@ -82,11 +82,11 @@ BEGIN
         INSERT INTO rise.claims SELECT DISTINCT claim::uuid, written FROM jsonb_array_elements_text(rules->'claims') claim;
     END IF;
     IF rules ? 'owners' THEN
-        DELETE FROM rise.owners WHERE dependent = written;
+        DELETE FROM rise.owners WHERE dependent || '' = written;
         INSERT INTO rise.owners SELECT key::uuid, written, value::boolean FROM jsonb_each(rules->'owners');
         INSERT INTO rise.doubtful_owners
         SELECT named::uuid, at_revision FROM jsonb_object_keys(rules->'owners') named
-        WHERE NOT EXISTS (SELECT FROM rise.objects o WHERE o.uid = named::uuid AND o.parent = scope)
+        WHERE scope IS DISTINCT FROM (SELECT parent FROM rise.objects WHERE uid = named::uuid LIMIT 1)
         ON CONFLICT (owner) DO UPDATE SET revision = excluded.revision;
     END IF;
     IF rules ? 'audience' THEN
@@ -145,7 +145,7 @@ BEGIN
                                                        AND (left(uids[n]::text, 11) || 'ff-ffff-ffff-ffffffffffff')::uuid) THEN -4
             WHEN rules[n] IS NOT NULL THEN rise.check_rules(keys[n], uids[n], rules[n])
             ELSE 0 END
-        FROM generate_subscripts(keys, 1) n LEFT JOIN rise.objects o ON o.key = keys[n]
+        FROM generate_subscripts(keys, 1) n LEFT JOIN LATERAL (SELECT revision FROM rise.objects WHERE key = keys[n] LIMIT 1) o ON true
         ORDER BY n);
 
     FOREACH unit_end IN ARRAY unit_ends LOOP
@@ -204,7 +204,8 @@ BEGIN
         SELECT outcomes[n], now(), o.revision, o.shape, uids[n], parents[n], split_part(keys[n], '/', 1), keys[n],
                CASE WHEN rules[n] ? 'audience' THEN ARRAY(SELECT jsonb_array_elements_text(rules[n]->'audience')) END,
                o.version, o.terms, o.body
-        FROM unnest(logged) n LEFT JOIN rise.objects o ON expected[n] > 0 AND o.key = keys[n]
+        FROM unnest(logged) n
+        LEFT JOIN LATERAL (SELECT * FROM rise.objects WHERE expected[n] > 0 AND key = keys[n] LIMIT 1) o ON true
         RETURNING rise.log_size(prev_body) AS size
     )
     UPDATE rise.head SET revision = top.revision, epoch = top.epoch,
@@ -213,11 +214,13 @@ BEGIN
 
     WITH retermed AS MATERIALIZED (
         SELECT keys[n] AS key, coalesce(o.terms, '{}') AS had, all_terms[term_ends[n] + 1:term_ends[n + 1]] AS has
-        FROM unnest(accepted) n LEFT JOIN rise.objects o ON expected[n] > 0 AND o.key = keys[n]
+        FROM unnest(accepted) n
+        LEFT JOIN LATERAL (SELECT terms FROM rise.objects WHERE expected[n] > 0 AND key = keys[n] LIMIT 1) o ON true
         WHERE o.terms IS DISTINCT FROM all_terms[term_ends[n] + 1:term_ends[n + 1]]
     ), dropped AS (
-        DELETE FROM rise.terms t USING (SELECT key, has, unnest(had) AS term FROM retermed) r
-        WHERE t.term = r.term AND t.key = r.key AND r.term <> ALL (r.has)
+        DELETE FROM rise.terms WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM rise.terms t WHERE t.term = r.term AND t.key = r.key)
+            FROM (SELECT key, has, unnest(had) AS term FROM retermed) r WHERE r.term <> ALL (r.has)))
     )
     INSERT INTO rise.terms SELECT term, key FROM (SELECT key, had, unnest(has) AS term FROM retermed) r WHERE term <> ALL (had);
 
@@ -229,14 +232,16 @@ BEGIN
     END IF;
     IF updates <> '{}' THEN
         UPDATE rise.objects o
-        SET revision = outcomes[n], version = versions[n], shape = shapes[n], terms = all_terms[term_ends[n] + 1:term_ends[n + 1]],
-            deleted_at = coalesce((rules[n]->>'deletedAt')::timestamptz, o.deleted_at),
-            expires_at = coalesce((rules[n]->>'expiresAt')::timestamptz, o.expires_at),
-            body = CASE WHEN ops[n] = 'reindex' THEN o.body ELSE bodies[n] END
-        FROM unnest(updates) n WHERE o.key = keys[n];
+        SET (revision, version, shape, terms, deleted_at, expires_at, body) = (
+            SELECT outcomes[n], versions[n], shapes[n], all_terms[term_ends[n] + 1:term_ends[n + 1]],
+                   coalesce((rules[n]->>'deletedAt')::timestamptz, o.deleted_at),
+                   coalesce((rules[n]->>'expiresAt')::timestamptz, o.expires_at),
+                   CASE WHEN ops[n] = 'reindex' THEN o.body ELSE bodies[n] END
+            FROM (SELECT array_position(keys, o.key) AS n OFFSET 0) place)
+        WHERE o.key = ANY (ARRAY(SELECT keys[n] FROM unnest(updates) n));
     END IF;
     IF removals <> '{}' THEN
-        DELETE FROM rise.objects o USING unnest(removals) n WHERE o.key = keys[n];
+        DELETE FROM rise.objects WHERE key = ANY (ARRAY(SELECT keys[n] FROM unnest(removals) n));
         INSERT INTO rise.doubtful_owners
         SELECT uids[n], outcomes[n] FROM unnest(removals) n, LATERAL (SELECT FROM rise.owners WHERE owner = uids[n] LIMIT 1) referred
         ON CONFLICT (owner) DO UPDATE SET revision = excluded.revision;

@@ -26,6 +26,6 @@ ORDER BY revision LIMIT 1;
 SELECT rise.expire_changes(make_interval(secs => @max_seconds::float8), @max_bytes::bigint, @max_changes::int)::boolean;
 
 -- name: ChangesDeleteExpired :execrows
-DELETE FROM rise.changes WHERE revision IN (
+DELETE FROM rise.changes WHERE revision = ANY (ARRAY(
     SELECT c.revision FROM rise.changes c WHERE c.revision <= (SELECT oldest FROM rise.head WHERE only_row)
-    ORDER BY c.revision LIMIT @max_rows::int);
+    ORDER BY c.revision LIMIT @max_rows::int));

@@ -7,6 +7,7 @@ FROM rise.head WHERE only_row;
 
 -- name: ObjectsPage :many
 -- A page at a past revision: the rows not changed since, and what the later changes replaced.
+-- The coalesce keeps the planner from walking all of changes_by_predecessor.
 SELECT key, revision, version, shape, body FROM (
     SELECT page.*, sum(octet_length(body)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
     FROM (
@@ -15,7 +16,7 @@ SELECT key, revision, version, shape, body FROM (
          ORDER BY o.key LIMIT @max_rows::int)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
-         WHERE c.kind = @kind::text AND c.revision > @at::bigint AND c.prev_revision + 0 <= @at::bigint
+         WHERE c.kind = @kind::text AND c.revision > @at::bigint AND coalesce(c.prev_revision <= @at::bigint, false)
            AND c.key >= @first::text AND c.key < @before::text
          ORDER BY c.key LIMIT @max_rows::int)
         ORDER BY key LIMIT @max_rows::int
@@ -37,7 +38,7 @@ SELECT key, revision, version, shape, body FROM (
             ORDER BY t.key LIMIT @max_rows::int) found)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
-         WHERE c.kind = @kind::text AND c.revision > @at::bigint AND c.prev_revision + 0 <= @at::bigint
+         WHERE c.kind = @kind::text AND c.revision > @at::bigint AND coalesce(c.prev_revision <= @at::bigint, false)
            AND c.key >= @first::text AND c.key < @before::text
            AND c.prev_terms && @any_terms::uuid[] AND c.prev_terms @> @all_terms::uuid[]
          ORDER BY c.key LIMIT @max_rows::int)
@@ -63,7 +64,7 @@ WHERE rise.retains(@at::bigint);
 SELECT key FROM rise.objects WHERE uid = @uid LIMIT 1;
 
 -- name: ObjectsChildren :many
-SELECT key FROM rise.objects WHERE parent = @parent AND key > @after::text ORDER BY key LIMIT @max_rows::int;
+SELECT key FROM rise.objects WHERE parent = @parent AND key || '' > @after::text ORDER BY key || '' LIMIT @max_rows::int;
 
 -- name: ObjectsTerminating :many
 SELECT key, deleted_at::timestamptz AS deleted_at FROM rise.objects

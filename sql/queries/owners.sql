@@ -6,7 +6,8 @@ SELECT EXISTS (SELECT FROM rise.owners WHERE owner = @owner AND blocking AND dep
 
 -- name: OwnersDoubtful :many
 SELECT d.owner, d.revision, coalesce(c.key, '')::text AS key, coalesce(c.uid = d.owner, false)::boolean AS removed
-FROM rise.doubtful_owners d LEFT JOIN rise.changes c ON c.revision = d.revision
+FROM rise.doubtful_owners d
+LEFT JOIN LATERAL (SELECT key, uid FROM rise.changes WHERE changes.revision = d.revision LIMIT 1) c ON true
 WHERE (d.revision, d.owner) > (@after_revision::bigint, @after_owner::uuid)
 ORDER BY d.revision, d.owner LIMIT @max_rows::int;
 

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -110,7 +112,7 @@ func (s *Store) send(ctx context.Context, db *queries.Queries, batch *attempt) e
 	batch.units = slices.DeleteFunc(batch.units, func(unit *pendingUnit) bool {
 		err := unit.abandoned()
 		if err == nil && unit.Epoch != state.Epoch && unit.Recheck != nil {
-			err = unit.Recheck(state)
+			err = s.recheck(unit, state)
 			unit.Epoch = state.Epoch
 		}
 		if err != nil {
@@ -128,6 +130,17 @@ func (s *Store) send(ctx context.Context, db *queries.Queries, batch *attempt) e
 		return commitError(err)
 	}
 	return nil
+}
+
+// recheck keeps a panic in a request's own code to that request.
+func (s *Store) recheck(unit *pendingUnit, state State) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.options.Logger.Error("the recheck of a write panicked", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = errors.New("the write could not be checked; the server's log has more")
+		}
+	}()
+	return unit.Recheck(state)
 }
 
 // sendHoldingLock cannot lose the race, since nobody commits between its catching up and its call.
@@ -168,6 +181,8 @@ func (s *Store) settle(batch *attempt) {
 			case outcome > 0 && !write.Reindex:
 				if write.After != nil {
 					write.After.Revision = Revision(outcome)
+				} else {
+					write.RemovedAt = Revision(outcome)
 				}
 				changes = append(changes, &Change{
 					Revision: Revision(outcome), Key: write.subject().Key,

@@ -9,6 +9,8 @@ import (
 const (
 	maxBatchWrites = 256
 	maxBatchBytes  = 4 << 20
+	// A term or an owner holds the lock about as long as this many bytes of a body.
+	sideRowBytes = 512
 )
 
 // commitQueue holds the waiting units, in one lane for each tenant.
@@ -103,7 +105,7 @@ func (b *batchBuilder) add(unit *pendingUnit) bool {
 		}
 		guarded = guarded || write.Guard != Guard{}
 		indexed = indexed || write.Audience != nil && !unit.DryRun
-		size += len(subject.Body)
+		size += len(subject.Body) + sideRowBytes*(len(write.Terms)+len(write.Owners))
 	}
 	taken := func(need any) bool { _, ok := b.used[need]; return ok }
 	if guarded && b.writes > 0 || indexed && b.last != nil || slices.ContainsFunc(needs, taken) {

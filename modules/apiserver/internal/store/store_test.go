@@ -218,3 +218,10 @@ func TestReplicasMigrateTogetherAndRefuseANewerSchema(t *testing.T) {
 	_, err := store.Open(t.Context(), store.Options{URL: url})
 	require.ErrorContains(t, err, "run a newer Rise")
 }
+
+func TestPanicInARecheckFailsOnlyItsOwnWrite(t *testing.T) {
+	r, _, _ := twoReplicas(t)
+	unit := &store.Unit{Writes: []*store.Write{r.putting(t, "thing//a", "a")}, Recheck: func(store.State) error { panic("a fault") }}
+	require.ErrorContains(t, r.Commit(t.Context(), unit), "could not be checked")
+	assert.Equal(t, []store.Key{"thing//b"}, r.keys(t, store.Query{Prefix: "thing/", At: r.put(t, "thing//b", "b")}))
+}

@@ -14,6 +14,8 @@ type Write struct {
 	// Before is the record as Get returned it, or nil if there must be none.
 	// After is nil for a removal. Commit sets its Revision.
 	Before, After *Record
+	// RemovedAt is the revision of a removal. Commit sets it.
+	RemovedAt Revision
 	// Terms are After's labels and selectable fields, for Query. They are distinct.
 	Terms []ID
 	// Reindex stores only Terms and After.Shape. It makes no revision and no change.

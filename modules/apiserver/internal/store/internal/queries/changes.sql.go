@@ -73,9 +73,9 @@ func (q *Queries) ChangesAfter(ctx context.Context, arg ChangesAfterParams) ([]C
 }
 
 const changesDeleteExpired = `-- name: ChangesDeleteExpired :execrows
-DELETE FROM rise.changes WHERE revision IN (
+DELETE FROM rise.changes WHERE revision = ANY (ARRAY(
     SELECT c.revision FROM rise.changes c WHERE c.revision <= (SELECT oldest FROM rise.head WHERE only_row)
-    ORDER BY c.revision LIMIT $1::int)
+    ORDER BY c.revision LIMIT $1::int))
 `
 
 func (q *Queries) ChangesDeleteExpired(ctx context.Context, maxRows int32) (int64, error) {

@@ -11,7 +11,7 @@ import (
 )
 
 const objectsChildren = `-- name: ObjectsChildren :many
-SELECT key FROM rise.objects WHERE parent = $1 AND key > $2::text ORDER BY key LIMIT $3::int
+SELECT key FROM rise.objects WHERE parent = $1 AND key || '' > $2::text ORDER BY key || '' LIMIT $3::int
 `
 
 type ObjectsChildrenParams struct {
@@ -175,7 +175,7 @@ SELECT key, revision, version, shape, body FROM (
          ORDER BY o.key LIMIT $1::int)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
-         WHERE c.kind = $5::text AND c.revision > $4::bigint AND c.prev_revision + 0 <= $4::bigint
+         WHERE c.kind = $5::text AND c.revision > $4::bigint AND coalesce(c.prev_revision <= $4::bigint, false)
            AND c.key >= $2::text AND c.key < $3::text
          ORDER BY c.key LIMIT $1::int)
         ORDER BY key LIMIT $1::int
@@ -202,6 +202,7 @@ type ObjectsPageRow struct {
 }
 
 // A page at a past revision: the rows not changed since, and what the later changes replaced.
+// The coalesce keeps the planner from walking all of changes_by_predecessor.
 func (q *Queries) ObjectsPage(ctx context.Context, arg ObjectsPageParams) ([]ObjectsPageRow, error) {
 	rows, err := q.db.Query(ctx, objectsPage,
 		arg.MaxRows,
@@ -248,7 +249,7 @@ SELECT key, revision, version, shape, body FROM (
             ORDER BY t.key LIMIT $1::int) found)
         UNION ALL
         (SELECT c.key, c.prev_revision, c.prev_version, c.prev_shape, c.prev_body FROM rise.changes c
-         WHERE c.kind = $7::text AND c.revision > $5::bigint AND c.prev_revision + 0 <= $5::bigint
+         WHERE c.kind = $7::text AND c.revision > $5::bigint AND coalesce(c.prev_revision <= $5::bigint, false)
            AND c.key >= $3::text AND c.key < $4::text
            AND c.prev_terms && $2::uuid[] AND c.prev_terms @> $6::uuid[]
          ORDER BY c.key LIMIT $1::int)

@@ -62,7 +62,8 @@ func (q *Queries) OwnersDependents(ctx context.Context, arg OwnersDependentsPara
 
 const ownersDoubtful = `-- name: OwnersDoubtful :many
 SELECT d.owner, d.revision, coalesce(c.key, '')::text AS key, coalesce(c.uid = d.owner, false)::boolean AS removed
-FROM rise.doubtful_owners d LEFT JOIN rise.changes c ON c.revision = d.revision
+FROM rise.doubtful_owners d
+LEFT JOIN LATERAL (SELECT key, uid FROM rise.changes WHERE changes.revision = d.revision LIMIT 1) c ON true
 WHERE (d.revision, d.owner) > ($1::bigint, $2::uuid)
 ORDER BY d.revision, d.owner LIMIT $3::int
 `

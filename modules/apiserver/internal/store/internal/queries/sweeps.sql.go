@@ -22,10 +22,10 @@ func (q *Queries) SweepsAnyWithPrefix(ctx context.Context, prefix string) (bool,
 
 const sweepsChildCollections = `-- name: SweepsChildCollections :many
 WITH RECURSIVE found (collection) AS (
-    (SELECT split_part(o.key, '/', 1) FROM rise.objects o WHERE o.parent = $1 ORDER BY o.key LIMIT 1)
+    (SELECT split_part(o.key, '/', 1) FROM rise.objects o WHERE o.parent = $1 ORDER BY o.key || '' LIMIT 1)
     UNION ALL
     SELECT (SELECT split_part(o.key, '/', 1) FROM rise.objects o
-            WHERE o.parent = $1 AND o.key >= rise.prefix_end(found.collection || '/') ORDER BY o.key LIMIT 1)
+            WHERE o.parent = $1 AND o.key || '' >= rise.prefix_end(found.collection || '/') ORDER BY o.key || '' LIMIT 1)
     FROM found WHERE found.collection IS NOT NULL
 )
 SELECT collection::text FROM found WHERE collection IS NOT NULL

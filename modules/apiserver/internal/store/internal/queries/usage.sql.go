@@ -12,7 +12,8 @@ import (
 const usageCount = `-- name: UsageCount :one
 SELECT coalesce(
     (SELECT used FROM rise.usage u WHERE u.parent = $1 AND u.prefix = $2::text),
-    (SELECT count(*) FROM rise.objects o WHERE o.parent = $1 AND o.key >= $2::text AND o.key < rise.prefix_end($2::text))
+    (SELECT count(*) FROM rise.objects o
+     WHERE o.parent = $1 AND o.key || '' >= $2::text AND o.key || '' < rise.prefix_end($2::text))
 )::bigint
 `
 
