@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -302,4 +303,37 @@ func TestThePastOfANamesakeIsNotReadableThroughTheLog(t *testing.T) {
 		client.expect(410, "GET", widgetsIn(namespace)+"?resourceVersionMatch=Exact&resourceVersion="+past, "")
 		client.watch(widgetsIn(namespace) + "?resourceVersion=" + past).expect("ERROR 410")
 	}
+}
+
+func TestWatchFromAFutureVersionStillEndsOnRevocation(t *testing.T) {
+	w := startTenancy(t)
+	ann := w.member("ann")
+	binding := w.grant("acme", "user:ann", "", allow("list", widgetKind))
+	now, err := strconv.Atoi(w.get(allWidgets).version())
+	require.NoError(t, err)
+	ahead := fmt.Sprint(widgetsIn("acme"), "?resourceVersion=", now+2)
+	revoked, kept := ann.watch(ahead), w.watch(ahead)
+
+	w.delete(nativeAt("acme", "rolebindings") + "/" + binding)
+	w.widget("acme", "early")
+	w.widget("acme", "late")
+	revoked.expect("ERROR 410", "closed")
+	kept.expect("ADDED late")
+}
+
+func TestOwnersWatchOfNamespacesSeesTheirProjectComeAndGo(t *testing.T) {
+	w := startTenancy(t)
+	ann := w.member("ann")
+	namespaces := ann.watch("/api/v1/namespaces?resourceVersion=" + ann.get("/api/v1/namespaces").version())
+
+	w.create("/api/v1/namespaces", "metadata: {name: acme--new, labels: {rise.dev/owner: user.ann}}")
+	w.delete("/api/v1/namespaces/acme--new")
+	namespaces.expect("ADDED acme--new", "MODIFIED acme--new")
+	event := namespaces.next()
+	for event.text("type") == "MODIFIED" { // the sweeper may report its progress
+		event = namespaces.next()
+	}
+	require.Equal(t, "DELETED", event.text("type"))
+	w.create("/api/v1/namespaces", "metadata: {name: acme--next, labels: {rise.dev/owner: user.ann}}")
+	namespaces.expect("ADDED acme--next")
 }

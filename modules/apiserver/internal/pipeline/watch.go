@@ -36,6 +36,8 @@ type Watch struct {
 	visible  *policy.Listing
 	// judgedLate says that an event was filtered under a later policy than its own.
 	judgedLate bool
+	// asked is the client's resourceVersion. If that lies ahead, the changes up to it are not sent, but may end the watch.
+	asked store.Revision
 	// after is the revision up to which the client has, or is about to be sent, everything.
 	after                               store.Revision
 	sendInitial, markInitial, bookmarks bool
@@ -48,7 +50,7 @@ func (c *call) watch() (*Response, error) {
 		return nil, err
 	}
 	w := &Watch{call: c, selector: selector, bookmarks: options.AllowWatchBookmarks}
-	if w.after, err = parseRevision(options.ResourceVersion); err != nil {
+	if w.asked, err = parseRevision(options.ResourceVersion); err != nil {
 		return nil, err
 	}
 	_, current, err := c.read("")
@@ -58,11 +60,11 @@ func (c *call) watch() (*Response, error) {
 	if w.visible, err = c.authorizeList(selector); err != nil {
 		return nil, err
 	}
-	w.sendInitial = w.after == 0
+	w.after, w.sendInitial = min(w.asked, current), w.asked == 0
 	if asked := options.SendInitialEvents; asked != nil {
 		w.sendInitial, w.markInitial = *asked, *asked && w.bookmarks
 	}
-	if w.sendInitial || w.after == 0 {
+	if w.sendInitial || w.asked == 0 {
 		if _, err := reachedRevision(options.ResourceVersion, current); err != nil {
 			return nil, err
 		}
@@ -81,8 +83,8 @@ func (c *call) watch() (*Response, error) {
 // Run sends events until the watch's time is up or ctx ends, which are not errors. What is ready is sent together.
 func (w *Watch) Run(ctx context.Context, send func([]Event) error) error {
 	w.ctx = ctx
-	deadline := time.NewTimer(w.timeout)
-	defer deadline.Stop()
+	deadline, stop := context.WithTimeout(context.WithoutCancel(ctx), w.timeout)
+	defer stop()
 	err := w.samePolicySince(w.after)
 	if err == nil && w.sendInitial {
 		err = w.sendCurrent(send)
@@ -92,7 +94,7 @@ func (w *Watch) Run(ctx context.Context, send func([]Event) error) error {
 		interests = append(interests, definitionTopic(w.kind.Collection))
 	}
 	for err == nil {
-		err = w.follow(interests, deadline.C, send)
+		err = w.follow(interests, deadline.Done(), send)
 		interrupted, ok := errors.AsType[*watch.Interrupted](err)
 		if !ok {
 			return err
@@ -102,7 +104,12 @@ func (w *Watch) Run(ctx context.Context, send func([]Event) error) error {
 		if err == nil && catalogOf(w.Store.State().Index).Kinds.ByResource(w.kind.Resource()) != w.kind {
 			return nil
 		}
-		w.after = interrupted.Revision
+		if w.after = interrupted.Revision; err == nil && interrupted.Event != nil {
+			var events []Event
+			if events, err = w.eventsOf(nil, []*watch.Event{interrupted.Event}); len(events) > 0 {
+				err = send(events)
+			}
+		}
 	}
 	return err
 }
@@ -160,10 +167,10 @@ func (w *Watch) sendCurrent(send func([]Event) error) error {
 }
 
 func (w *Watch) bookmark(body string) Event {
-	return Event{apiwatch.Bookmark, Item{Version: w.version, Revision: w.after, Body: []byte(body)}}
+	return Event{apiwatch.Bookmark, Item{Version: w.version, Revision: max(w.after, w.asked), Body: []byte(body)}}
 }
 
-func (w *Watch) follow(interests []string, deadline <-chan time.Time, send func([]Event) error) error {
+func (w *Watch) follow(interests []string, deadline <-chan struct{}, send func([]Event) error) error {
 	watcher := w.Hub.Watch(w.kind.Prefix(w.selector.namespace), interests, w.after)
 	defer watcher.Close()
 	bookmarks := time.NewTicker(bookmarkInterval)
@@ -204,7 +211,10 @@ func (w *Watch) follow(interests []string, deadline <-chan time.Time, send func(
 }
 
 func (w *Watch) eventsOf(events []Event, changes []*watch.Event) ([]Event, error) {
-	for _, change := range slices.DeleteFunc(changes, func(change *watch.Event) bool { return !w.selector.matchesKey(change.Key) }) {
+	for _, change := range changes {
+		if change.Revision <= w.asked || !w.selector.matchesKey(change.Key) {
+			continue
+		}
 		if err := w.keepUp(change); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,8 @@ import (
 type Interrupted struct {
 	Revision store.Revision
 	Audience []string
+	// Event is the change itself if it lies in the watcher's range, for a reader that goes on after it.
+	Event *Event
 }
 
 func (*Interrupted) Error() string { return "a change invalidated the watch" }
@@ -109,6 +111,9 @@ func (w *Watcher) Next(ctx context.Context) ([]*Event, store.Revision, error) {
 	for _, event := range events {
 		if slices.ContainsFunc(w.interests, func(interest string) bool { return slices.Contains(event.Audience, interest) }) {
 			w.interrupted = &Interrupted{Revision: event.Revision, Audience: event.Audience}
+			if event.Key.HasPrefix(w.prefix) {
+				w.interrupted.Event = event
+			}
 			w.wake()
 			return kept, event.Revision - 1, nil
 		}
@@ -159,7 +164,8 @@ func (w *Watcher) readLog(ctx context.Context, from, until store.Revision) ([]*E
 			return nil, 0, err
 		}
 		if affecting != nil {
-			changes = append(slices.DeleteFunc(changes, func(c *store.Change) bool { return c.Revision >= affecting.Revision }), affecting)
+			// If the change lies in the range, Next stops at the copy that has its bodies.
+			changes = append(slices.DeleteFunc(changes, func(c *store.Change) bool { return c.Revision > affecting.Revision }), affecting)
 		}
 	}
 	events := make([]*Event, len(changes))
