@@ -116,3 +116,26 @@ func TestEndlesslyNestedProtobufIsRefused(t *testing.T) {
 	refusal := admin.with("Content-Type", "application/vnd.kubernetes.protobuf").expect(400, "POST", crdsPath, "k8s\x00"+string(reversed))
 	assert.Contains(t, refusal.text("message"), "max depth")
 }
+
+func TestMetadataListsAreRefusedPastTheirLimit(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	for name, form := range map[string][2]string{
+		"labels":          {"{%s}", `"k%d":"v"`},
+		"finalizers":      {"[%s]", `"example.com/f%d"`},
+		"ownerReferences": {"[%s]", `{"apiVersion":"other.io/v1","kind":"Other","name":"o","uid":"u%d"}`},
+	} {
+		holding := func(count int) string {
+			entries := make([]string, count)
+			for i := range entries {
+				entries[i] = fmt.Sprintf(form[1], i)
+			}
+			return fmt.Sprintf(`"%s": `+form[0], name, strings.Join(entries, ","))
+		}
+		own := strings.ToLower(name)
+		refusal := admin.expect(422, "POST", widgetsPath, aWidget(own+", "+holding(1001), ""))
+		assert.Contains(t, refusal.text("message"), "metadata."+name+": Too many: 1001: must have at most 1000 items")
+		admin.create(widgetsPath, aWidget(own+", "+holding(1000), ""))
+		admin.expect(422, "PATCH", widgetsPath+"/"+own, `{"metadata":{`+holding(1001)+`}}`)
+	}
+	admin.expect(422, "PUT", widgetsPath+"/finalizers/finalizers", "add: [example.com/more]")
+}

@@ -236,3 +236,14 @@ func TestRepeatedApplyIsANoOpEvenWhenItNamesIgnoredFields(t *testing.T) {
 		`[{"op":"replace","path":"/metadata/managedFields/0/time","value":"2001-01-01T00:00:00Z"},{"op":"add","path":"/spec/other","value":1}]`)
 	assert.Equal(t, aged.version(), applier.patch(widgetsPath+"/a?fieldManager=m", configuration).version())
 }
+
+func TestSelectorWithManyRequirementsAppliesThemAll(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	var labels, requirements []string
+	for i := range 20 {
+		labels, requirements = append(labels, fmt.Sprintf("k%02d: v", i)), append(requirements, fmt.Sprintf("k%02d%%3Dv", i))
+	}
+	admin.create(widgetsPath, aWidget("all, labels: {"+strings.Join(labels, ", ")+"}", ""))
+	admin.create(widgetsPath, aWidget("most, labels: {"+strings.Join(labels[:19], ", ")+"}", ""))
+	assert.Equal(t, []string{"all"}, admin.get(widgetsPath+"?labelSelector="+strings.Join(requirements, ",")).names())
+}

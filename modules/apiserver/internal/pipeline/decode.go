@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
@@ -118,7 +120,7 @@ func (c *call) judge(fieldValidation string, lists ...[]string) error {
 	return nil
 }
 
-// place holds the object to the namespace and the name in the URL.
+// place holds the object to the namespace and the name in the URL, and to the limits on metadata.
 func (c *call) place(obj *object.Object) error {
 	switch {
 	case c.Name != "" && obj.Name != c.Name:
@@ -127,5 +129,21 @@ func (c *call) place(obj *object.Object) error {
 		return badRequest("the namespace of the provided object does not match the namespace sent on the request")
 	}
 	obj.Namespace = c.Namespace
+	return c.boundMetadata(obj)
+}
+
+// maxMetadataEntries bounds an object's labels, its owner references and its finalizers. Each label
+// and each owner is a row that is written while all other commits wait.
+const maxMetadataEntries = 1000
+
+func (c *call) boundMetadata(obj *object.Object) error {
+	for _, list := range [...]struct {
+		name  string
+		count int
+	}{{"labels", len(obj.Labels)}, {"ownerReferences", len(obj.OwnerReferences)}, {"finalizers", len(obj.Finalizers)}} {
+		if list.count > maxMetadataEntries {
+			return apierrors.NewInvalid(c.kind.GroupKind(), obj.Name, field.ErrorList{field.TooMany(field.NewPath("metadata", list.name), list.count, maxMetadataEntries)})
+		}
+	}
 	return nil
 }

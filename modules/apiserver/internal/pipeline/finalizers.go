@@ -39,6 +39,9 @@ func (c *call) changeFinalizers(options *writeOptions) (*Response, error) {
 				held.Insert(finalizer)
 			}
 		}
+		if err := c.boundMetadata(obj); err != nil {
+			return nil, err
+		}
 		return obj, c.trackUpdate(version, c.Subresource, old, obj, options.manager)
 	}})
 }

@@ -23,6 +23,8 @@ const (
 	namespaceField = "metadata.namespace"
 	// maxAnyTerms bounds the index scans that one "in" makes.
 	maxAnyTerms = 32
+	// maxAllTerms bounds the equalities that the database tests, each of which costs an index scan.
+	maxAllTerms = 8
 )
 
 // selector says which objects a list or a watch is about.
@@ -184,6 +186,8 @@ func (s *selector) narrow(query *store.Query, fieldTermsComplete bool) *selector
 			terms = append(terms, kind.LabelTerm(requirement.Key(), value))
 		}
 		switch {
+		case len(query.AllTerms) >= maxAllTerms:
+			return false
 		case len(terms) == 1:
 			query.AllTerms = append(query.AllTerms, terms[0])
 		case len(terms) <= maxAnyTerms && query.AnyTerms == nil:
@@ -194,7 +198,7 @@ func (s *selector) narrow(query *store.Query, fieldTermsComplete bool) *selector
 		return true
 	})
 	rest.fields = slices.DeleteFunc(slices.Clone(s.fields), func(test fieldTest) bool {
-		indexed := fieldTermsComplete && test.field.Indexed && test.Operator != selection.NotEquals && test.Value != ""
+		indexed := fieldTermsComplete && len(query.AllTerms) < maxAllTerms && test.field.Indexed && test.Operator != selection.NotEquals && test.Value != ""
 		if indexed {
 			query.AllTerms = append(query.AllTerms, kind.FieldTerm(test.Field, test.Value))
 		}
