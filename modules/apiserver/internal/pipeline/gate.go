@@ -55,6 +55,9 @@ func (g *gate) pass(catalog *registry.Catalog) error {
 	if err != nil {
 		return err
 	}
+	if caller.Operator() != g.caller.Operator() {
+		return errStale // an operator is spared checks, so those that were kept are not all
+	}
 	if catalog.Policy != g.checkedOn {
 		for _, check := range g.checks {
 			if err := check(caller); err != nil {
