@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensionsapply "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/applyconfigurations"
+	smdschema "sigs.k8s.io/structured-merge-diff/v6/schema"
 	smd "sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"rise.dev/rise/modules/apiserver/internal/object"
@@ -123,13 +125,38 @@ func (*typeSchema[T, P]) NewValue() runtime.Object { return P(new(T)) }
 func mergeTypeOf(gvk schema.GroupVersionKind, value runtime.Object) (smd.ParseableType, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypeWithName(gvk, value)
-	if strings.HasSuffix(gvk.Kind, "Review") || gvk.Kind == "Scale" {
+	if gvk.Kind == "Scale" {
+		return scaleMergeType()
+	}
+	if strings.HasSuffix(gvk.Kind, "Review") {
 		return smd.DeducedParseableType, nil // the libraries leave out what is never stored
 	}
 	if gvk.Group == apiextensionsv1.GroupName {
 		return registry.MergeTypeIn(extensionsapply.NewTypeConverter(scheme), gvk)
 	}
 	return registry.MergeTypeIn(applyconfigurations.NewTypeConverter(scheme), gvk)
+}
+
+// scaleMergeType is written out because the libraries have none. It borrows the metadata of a kind that they have.
+func scaleMergeType() (smd.ParseableType, error) {
+	lender, err := mergeTypeOf(corev1.SchemeGroupVersion.WithKind("ConfigMap"), new(corev1.ConfigMap))
+	if err != nil {
+		return lender, err
+	}
+	fields := func(fields ...smdschema.StructField) smdschema.TypeRef {
+		return smdschema.TypeRef{Inlined: smdschema.Atom{Map: &smdschema.Map{Fields: fields}}}
+	}
+	scalar := func(name string, of smdschema.Scalar) smdschema.StructField {
+		return smdschema.StructField{Name: name, Type: smdschema.TypeRef{Inlined: smdschema.Atom{Scalar: &of}}}
+	}
+	whole, _ := lender.Schema.Resolve(lender.TypeRef)
+	metadata, _ := whole.Map.FindField("metadata")
+	replicas := scalar("replicas", smdschema.Numeric)
+	return smd.ParseableType{Schema: lender.Schema, TypeRef: fields(
+		scalar("apiVersion", smdschema.String), scalar("kind", smdschema.String), metadata,
+		smdschema.StructField{Name: "spec", Type: fields(replicas)},
+		smdschema.StructField{Name: "status", Type: fields(replicas, scalar("selector", smdschema.String))},
+	)}, nil
 }
 
 // Validator adapts a check of Go values to a Validate hook. Old is nil on a create.

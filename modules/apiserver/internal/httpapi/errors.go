@@ -8,19 +8,15 @@ import (
 	"unicode"
 
 	"github.com/labstack/echo/v4"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 )
 
-var errMethodNotAllowed = pipeline.Failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
-	"the server does not allow this method on the requested resource")
-
 // fail answers with a Status.
 func (s *Server) fail(err error, c echo.Context) {
 	if errors.Is(err, echo.ErrMethodNotAllowed) {
-		err = errMethodNotAllowed
+		err = pipeline.ErrMethodNotAllowed
 	}
 	status := pipeline.StatusOf(err)
 	if status.Code >= http.StatusInternalServerError && c.Request().Context().Err() == nil {

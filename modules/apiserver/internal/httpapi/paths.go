@@ -78,7 +78,7 @@ func parseFamilyPath(r *http.Request, request *pipeline.Request) error {
 
 func onlyReads(r *http.Request, request *pipeline.Request) error {
 	if verbOf(r.Method, false, asksToWatch(request)) != "list" {
-		return errMethodNotAllowed
+		return pipeline.ErrMethodNotAllowed
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func (s *Server) readRequest(c echo.Context, parse func(*http.Request, *pipeline
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the query cannot be read: %v", err))
 	}
 	if verbOf(r.Method, true, false) == "" {
-		return nil, errMethodNotAllowed
+		return nil, pipeline.ErrMethodNotAllowed
 	}
 	if err := parse(r, request); err != nil {
 		return nil, err
@@ -79,12 +79,15 @@ func (s *Server) serve(c echo.Context, request *pipeline.Request, do operation) 
 		return err
 	}
 	format.version = response.Version
-	out := newStream(c, response.Code, format.contentType())
+	out := newStream(c, response.Code, format.contentType(response.Watch != nil))
 	defer out.release()
 	switch {
 	case response.Watch != nil:
 		return s.writeWatch(ctx, out, format, response)
+	case format.protobuf:
+		return writeProtobuf(out, response)
 	case response.List != nil:
+		format.untyped = request.Tree == nil && response.Version.Schema != nil && response.Version.Schema.NewValue() != nil
 		return writeList(out, format, response)
 	default:
 		return writeOne(out, format, response)

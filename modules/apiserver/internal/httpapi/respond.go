@@ -127,14 +127,14 @@ func (s *Server) writeWatch(ctx context.Context, out *stream, f *format, respons
 	if out.flush() != nil {
 		return nil //nolint:nilerr // the client has gone
 	}
-	err := response.Watch.Run(ctx, func(events []pipeline.Event) (err error) {
+	err := response.Watch.Run(ctx, func(events []pipeline.Event) error {
 		out.takeBuffer()
 		for _, event := range events {
-			encoded := append(append(append(out.buffer, `{"type":"`...), event.Type...), `","object":`...)
-			if encoded, err = f.appendOne(encoded, event.Item); err != nil {
+			encoded, err := f.appendEvent(out.buffer, event)
+			if err != nil {
 				return err
 			}
-			out.buffer = append(encoded, "}\n"...)
+			out.buffer = encoded
 			if err := out.spill(); err != nil {
 				return err
 			}
@@ -144,11 +144,30 @@ func (s *Server) writeWatch(ctx context.Context, out *stream, f *format, respons
 	if err == nil || ctx.Err() != nil {
 		return nil
 	}
-	out.buffer, _ = appendMarshalled(out.buffer, struct { // a Status always encodes
-		Type   string        `json:"type"`
-		Object metav1.Status `json:"object"`
-	}{"ERROR", pipeline.StatusOf(err)})
-	out.buffer = append(out.buffer, '\n')
+	out.buffer = f.appendErrorEvent(out.buffer, pipeline.StatusOf(err))
 	_ = out.flush() // the watch is over either way
 	return nil
+}
+
+func (f *format) appendEvent(dst []byte, event pipeline.Event) ([]byte, error) {
+	if f.protobuf {
+		encoded, err := protobufItem(event.Item)
+		if err != nil {
+			return nil, err
+		}
+		return appendFrame(dst, string(event.Type), encoded)
+	}
+	dst, err := f.appendOne(append(append(append(dst, `{"type":"`...), event.Type...), `","object":`...), event.Item)
+	return append(dst, "}\n"...), err
+}
+
+// appendErrorEvent cannot fail: a Status always encodes.
+func (f *format) appendErrorEvent(dst []byte, status metav1.Status) []byte {
+	if f.protobuf {
+		encoded, _ := enveloped(status.TypeMeta, &status)
+		dst, _ = appendFrame(dst, "ERROR", encoded)
+		return dst
+	}
+	dst, _ = appendMarshalled(append(dst, `{"type":"ERROR","object":`...), status)
+	return append(dst, "}\n"...)
 }

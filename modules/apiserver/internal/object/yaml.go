@@ -36,6 +36,15 @@ func YAMLToJSON(data []byte) (converted []byte, problems []string, err error) {
 	return converted, problems, err
 }
 
+// RepeatedKeys lists a document's repeated keys, in the words of the YAML parser.
+func RepeatedKeys(data []byte) []string {
+	_, err := onlyDocument(TrimBOM(data), true)
+	if repeated, ok := errors.AsType[*yamlv2.TypeError](err); ok {
+		return repeated.Errors
+	}
+	return nil
+}
+
 func onlyDocument(data []byte, strict bool) (any, error) {
 	decoder := yamlv2.NewDecoder(bytes.NewReader(data))
 	decoder.SetStrict(strict)

@@ -43,9 +43,10 @@ type change struct {
 	guard   store.Guard
 
 	// commit sets the rest.
-	removed bool
-	claims  []registry.Claim
-	quota   *registry.Quota
+	removed   bool
+	removedAt store.Revision
+	claims    []registry.Claim
+	quota     *registry.Quota
 }
 
 // IDOf is the store's form of a UID. An owner reference may name one that is no UUID.
@@ -103,6 +104,9 @@ func (c *call) commit(ch *change) (*store.Record, error) {
 			return nil, err
 		}
 		return nil, apierrors.NewForbidden(c.kind.Resource(), ch.write.Name, ch.quota.Exceeded(max(used, ch.quota.Limit)))
+	}
+	if err == nil {
+		ch.removedAt = unit.Writes[0].RemovedAt
 	}
 	return record, err
 }

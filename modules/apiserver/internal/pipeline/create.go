@@ -100,12 +100,14 @@ func (c *call) insert(obj *object.Object, options *writeOptions) (*Response, err
 	}
 
 	obj = write.Object
+	c.dropRepeatedOwners(obj, afterAdmission)
 	wipeSystemFields(obj)
 	obj.UID, obj.CreationTimestamp = newUID(), now()
 	if obj.Name == "" && obj.GenerateName != "" {
 		obj.Name = names.SimpleNameGenerator.GenerateName(obj.GenerateName)
 	}
-	if write.Name = obj.Name; c.admission(c.catalog) != nil {
+	// Admission may have changed the labels, and only the final name says what a Namespace is.
+	if write.Name = obj.Name; c.admission(c.catalog) != nil || c.kind.View != nil {
 		if err := c.authorizeCreate(obj.Name, obj.Labels); err != nil {
 			return nil, err
 		}
@@ -119,7 +121,7 @@ func (c *call) insert(obj *object.Object, options *writeOptions) (*Response, err
 	if err := c.check(write); err != nil {
 		return nil, err
 	}
-	if obj.ResourceVersion != "" && !write.DryRun {
+	if revision, _ := parseRevision(obj.ResourceVersion); revision != 0 && !write.DryRun { // Kubernetes passes over what it cannot read
 		return nil, Failure(http.StatusInternalServerError, "", "resourceVersion should not be set on objects to be created")
 	}
 	record, err := c.save(write, nil)

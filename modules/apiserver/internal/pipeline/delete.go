@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -73,7 +74,9 @@ func (c *call) deleteRecord(record *store.Record, options *metav1.DeleteOptions)
 	case !deletion.removed:
 		return c.respond(http.StatusOK, marked)
 	case c.kind.ReturnDeleted:
-		return c.respond(http.StatusOK, record)
+		last := *record
+		last.Revision = max(last.Revision, deletion.removedAt) // a dry run has none
+		return c.respond(http.StatusOK, &last)
 	}
 	return &Response{Code: http.StatusOK, Value: &metav1.Status{
 		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}, Status: metav1.StatusSuccess,
@@ -137,13 +140,20 @@ func setFinalizer(obj *object.Object, finalizer string, wanted bool) {
 	}
 }
 
+// contain keeps a panic outside a request's own goroutine from ending the process.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = apierrors.NewInternalError(fmt.Errorf("%v", cause))
+	}
+}
+
 // deleteCollection deletes what a list would show, and answers with that list.
 func (c *call) deleteCollection() (*Response, error) {
-	if _, err := c.deleteOptions(); err != nil {
-		return nil, err
-	}
 	listing, err := c.newListing()
 	if err != nil {
+		return nil, err
+	}
+	if _, err := c.deleteOptions(); err != nil {
 		return nil, err
 	}
 	return &Response{Code: http.StatusOK, Version: c.version, List: func(emit func([]Item) error) (metav1.ListMeta, error) {
@@ -154,8 +164,9 @@ func (c *call) deleteCollection() (*Response, error) {
 				request := *c.Request
 				request.Verb, request.Tree, request.inCollection = "delete", nil, true
 				request.Namespace, request.Name, _ = c.kind.Identify(key)
-				deletes.Go(func() error {
-					_, err := c.Serve(ctx, &request)
+				deletes.Go(func() (err error) {
+					defer contain(&err)
+					_, err = c.Serve(ctx, &request)
 					if request.denied || apierrors.IsNotFound(err) {
 						items[i].Body, err = nil, nil
 					}

@@ -35,5 +35,11 @@ func (c *call) discreet(err error) error {
 	if place := whereabouts.FindString(cause); place != "" {
 		summary += ": " + place
 	}
-	return Failure(status.Code, status.Reason, summary+": "+redacted)
+	failure := Failure(status.Code, status.Reason, summary+": "+redacted)
+	if failure.ErrStatus.Details = status.Details.DeepCopy(); status.Details != nil {
+		for i := range status.Details.Causes {
+			failure.ErrStatus.Details.Causes[i].Message = redacted
+		}
+	}
+	return failure
 }

@@ -19,6 +19,14 @@ import (
 // ErrNoRoute answers a path that nothing serves.
 var ErrNoRoute = Failure(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
 
+// ErrMethodNotAllowed answers a method that a path does not have.
+var ErrMethodNotAllowed = Failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+	"the server does not allow this method on the requested resource")
+
+// ErrNotAcceptable answers a client that takes none of the formats that the answer has.
+var ErrNotAcceptable = Failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+	"only the following media types are accepted: application/json, application/yaml")
+
 // Failure makes an error that is only a code, a reason and a message.
 func Failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}

@@ -71,7 +71,8 @@ func (c *call) patch() (*Response, error) {
 		switch {
 		case err != nil:
 			return nil, invalidPatch(c.quotable(body), err)
-		case obj.TypeMeta != version.Type:
+		// Another kind of custom resource is left to validation.
+		case obj.APIVersion != version.Type.APIVersion, obj.Kind == "", obj.Kind != version.Type.Kind && version.Schema.NewValue() != nil:
 			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion or kind"))
 		}
 		if err := c.place(obj); err != nil {
@@ -116,6 +117,9 @@ func jsonPatcher(body []byte) (patcher, error) {
 }
 
 func mergePatcher(body []byte, strategic bool) (patcher, error) {
+	if strategic && string(body) == "null" { // how Go writes a map that was never filled
+		body = []byte("{}")
+	}
 	patch, duplicates, err := object.ParseMap(body)
 	if err != nil {
 		return nil, badRequest("error decoding patch: %v", err)
@@ -162,7 +166,13 @@ func (c *call) readConfiguration() (map[string]any, []string, error) {
 	if slot, confined := c.ownSlot(); confined {
 		configuration["status"] = withSlot(nil, configuration, slot)
 	}
-	return configuration, append(problems, duplicates...), nil
+	if len(duplicates) > 0 {
+		// An apply is YAML even if it looks like JSON, so that parser's words come first.
+		if problems = object.RepeatedKeys(c.Body); problems == nil {
+			problems = duplicates
+		}
+	}
+	return configuration, problems, nil
 }
 
 // apply is server-side apply.
@@ -186,7 +196,7 @@ func (c *call) apply(options *writeOptions) (*Response, error) {
 			return nil, badRequest("error strict decoding YAML: %v", err)
 		}
 		obj, _ := merged.(*object.Object)
-		if _, err := version.Coerce(obj); err != nil {
+		if _, err := version.Schema.Prune(obj); err != nil {
 			return nil, invalidPatch(c.quotable(c.Body), err)
 		}
 		return obj, c.place(obj)
@@ -203,6 +213,9 @@ func (c *call) trackUpdate(version *registry.Version, subresource string, old, o
 	before, after := *old, *obj
 	if version.Kind.Converter == nil && old.UID != "" {
 		before.Fields, after.Fields = object.Differing(old.Fields, obj.Fields)
+	}
+	if obj.ManagedFields != nil && len(obj.ManagedFields) == 0 && version.Schema.NewValue() == nil {
+		after.ManagedFields = nil // an empty list resets only those of a built-in kind
 	}
 	// It fails on an object that does not fit the schema, of which validation has more to say.
 	if _, err := fields.Update(&before, &after, manager); err != nil {

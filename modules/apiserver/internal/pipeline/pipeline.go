@@ -66,6 +66,8 @@ type Request struct {
 	MediaType string
 	Body      []byte
 	UserAgent string
+	// NeedsGoType says that the client takes only protobuf.
+	NeedsGoType bool
 
 	// Warnings are for the client, whatever the outcome. Serve sets them.
 	Warnings []string
@@ -243,11 +245,18 @@ func (c *call) resolve() error {
 	}
 	verbs := c.version.Verbs(c.Subresource)
 	switch {
+	case verbs == nil && c.version.Schema.NewValue() != nil:
+		return ErrNoRoute
 	case verbs == nil:
 		return c.notFound()
+	case c.NeedsGoType && c.version.Schema.NewValue() == nil:
+		return ErrNotAcceptable
 	case !slices.Contains(verbs, c.Verb),
 		c.Name == "" && (c.Verb == "update" || c.Verb == "patch"),
 		c.Name != "" && c.Verb == "create" && !c.resolveOnly:
+		if c.version.Schema.NewValue() != nil {
+			return ErrMethodNotAllowed
+		}
 		return apierrors.NewMethodNotSupported(c.kind.Resource(), c.Verb)
 	case c.byUID != nil:
 		return c.findByUID()
@@ -285,7 +294,7 @@ func (c *call) read(key store.Key) (*store.Record, store.Revision, error) {
 }
 
 func (c *call) get() (*Response, error) {
-	record, revision, err := c.target()
+	record, revision, err := c.maskedTarget()
 	if err != nil {
 		return nil, err
 	}

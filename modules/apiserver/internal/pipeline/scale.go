@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"sync"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -17,6 +19,9 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/structural"
 )
+
+// noReplicas stands in a Scale for a count that the object lacks, so that an edit which sets none does not set zero.
+const noReplicas int64 = math.MinInt32
 
 // scaleVersion describes what the scale subresource takes and returns.
 var scaleVersion = sync.OnceValue(func() *registry.Version {
@@ -82,7 +87,10 @@ func (c *call) editScale(parent *registry.Write, edit edit) (*object.Object, err
 
 	write := *parent
 	write.Version = scaleVersion()
-	write.Old, _ = scaleOf(parent.Old, c.version.Scale)
+	var present bool
+	if write.Old, present = scaleOf(parent.Old, c.version.Scale); !present {
+		write.Old.Fields["spec"] = map[string]any{"replicas": noReplicas}
+	}
 	defer c.keepWarnings(&write)
 	var err error
 	if write.Old.ManagedFields, err = ownership.ToSubresource(); err != nil {
@@ -100,14 +108,17 @@ func (c *call) editScale(parent *registry.Write, edit edit) (*object.Object, err
 
 	parent.Assumptions = write.Assumptions
 	obj := parent.Old.DeepCopy()
-	obj.ResourceVersion = write.Object.ResourceVersion
+	obj.ResourceVersion = cmp.Or(write.Object.ResourceVersion, obj.ResourceVersion)
 	replicas, _ := object.Lookup(write.Object.Fields, "spec", "replicas").(int64)
+	if replicas == noReplicas {
+		return nil, badRequest("the spec replicas field %q cannot be empty", c.version.Scale.SpecReplicasPath)
+	}
 	if err := unstructured.SetNestedField(obj.Fields, replicas, structural.SplitPath(c.version.Scale.SpecReplicasPath)...); err != nil {
 		return nil, badRequest("the replicas cannot be set: %v", err)
 	}
 	if obj.ManagedFields, err = ownership.ToParent(write.Object.ManagedFields); err != nil {
 		return nil, err
 	}
-	_, err = c.version.Coerce(obj)
+	_, err = c.version.Schema.Prune(obj)
 	return obj, err
 }

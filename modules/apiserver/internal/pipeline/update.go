@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,16 +47,12 @@ func (c *call) replace() (*Response, error) {
 	}, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
 		written, _ := decode()
 		obj := written.DeepCopy()
-		if old.UID == "" {
-			obj.ResourceVersion = ""
-		} else if err := c.meets(old, &metav1.Preconditions{UID: nonEmpty(obj.UID)}); err != nil {
+		if err := c.meets(old, &metav1.Preconditions{UID: nonEmpty(obj.UID)}); err != nil && old.UID != "" {
 			return nil, err
 		}
-		if obj.ResourceVersion == "" && old.UID != "" && !version.Kind.UnconditionalUpdate {
-			// Kubernetes names the resource here, where it usually names the kind.
-			return nil, apierrors.NewInvalid(schema.GroupKind{Group: c.kind.Group, Kind: c.kind.Names.Plural}, c.Name, field.ErrorList{
-				field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
-			})
+		if c.Subresource == "finalize" {
+			obj = old.DeepCopy()
+			obj.ResourceVersion, obj.Finalizers = written.ResourceVersion, slices.Clone(written.Finalizers)
 		}
 		c.confineToSlot(obj, old)
 		return obj, c.trackUpdate(version, c.Subresource, old, obj, options.manager)
@@ -72,8 +69,17 @@ func nonEmpty[T ~string](value T) *T {
 // meets checks a client's preconditions.
 func (c *call) meets(obj *object.Object, wanted *metav1.Preconditions) error {
 	var failed error
+	resource := c.kind.Resource()
+	// Kubernetes deletes all but namespaces and definitions by a way that names the kind, and has other words.
+	plainDelete := c.Verb == "delete" && c.kind.View == nil && (c.kind.Cleanup == nil || !c.kind.Cleanup.Always)
+	if plainDelete {
+		resource.Resource = c.kind.Names.Kind
+	}
 	switch {
 	case wanted == nil:
+	case wanted.UID != nil && *wanted.UID != obj.UID && plainDelete:
+		failed = fmt.Errorf("the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated",
+			*wanted.UID, obj.UID)
 	case wanted.UID != nil && *wanted.UID != obj.UID:
 		failed = fmt.Errorf("Precondition failed: UID in precondition: %v, UID in object meta: %v", *wanted.UID, obj.UID) //nolint:staticcheck // Kubernetes' words
 	case wanted.ResourceVersion != nil && *wanted.ResourceVersion != obj.ResourceVersion:
@@ -81,7 +87,7 @@ func (c *call) meets(obj *object.Object, wanted *metav1.Preconditions) error {
 			*wanted.ResourceVersion, obj.ResourceVersion)
 	}
 	if failed != nil {
-		return apierrors.NewConflict(c.kind.Resource(), obj.Name, failed)
+		return apierrors.NewConflict(resource, c.Name, failed)
 	}
 	return nil
 }
@@ -94,8 +100,13 @@ func lostRace(err error) bool {
 // update applies an edit to the latest state, again and again until no other write comes between.
 func (c *call) update(edit edit) (*Response, error) {
 	for {
-		record, _, err := c.target()
-		if err == nil && edit.prepare != nil {
+		record, _, err := c.maskedTarget()
+		creates := edit.creates && c.Subresource == ""
+		if err == nil && record == nil && creates {
+			err = c.authorizeCreate(c.Name, nil)
+		}
+		// A patch of nothing is not read.
+		if err == nil && edit.prepare != nil && (record != nil || creates || c.Verb != "patch") {
 			err = edit.prepare()
 		}
 		if err != nil {
@@ -105,7 +116,7 @@ func (c *call) update(edit edit) (*Response, error) {
 		switch {
 		case record != nil:
 			response, err = c.updateRecord(record, edit)
-		case edit.creates && c.Subresource == "":
+		case creates && !c.denied:
 			response, err = c.createByEdit(edit)
 		default:
 			return nil, c.notFound()
@@ -124,6 +135,9 @@ func (c *call) createByEdit(edit edit) (*Response, error) {
 	if obj.UID != "" && c.Verb == "patch" {
 		return nil, apierrors.NewConflict(c.kind.Resource(), c.Name,
 			fmt.Errorf("uid mismatch: the provided object specified UID %s, and no existing object was found", obj.UID))
+	}
+	if _, err := parseRevision(obj.ResourceVersion); err != nil {
+		return nil, err
 	}
 	obj.ResourceVersion = ""
 	return c.insert(obj, edit.options)
@@ -151,11 +165,9 @@ func (c *call) updateRecord(record *store.Record, edit edit) (*Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	if wanted := write.Object.ResourceVersion; wanted != "" && wanted != old.ResourceVersion {
-		if _, err := parseRevision(wanted); err != nil {
-			return nil, err
-		}
-		return nil, c.modified()
+	c.dropRepeatedOwners(write.Object, afterAdmission)
+	if err := c.basedOn(write.Object.ResourceVersion, record.Revision); err != nil {
+		return nil, err
 	}
 	write.Object = c.confine(write.Object, old)
 	if err := c.check(write); err != nil {
@@ -165,6 +177,22 @@ func (c *call) updateRecord(record *store.Record, edit edit) (*Response, error) 
 		return nil, err
 	}
 	return c.respond(http.StatusOK, record)
+}
+
+// basedOn checks the resourceVersion that an edit leaves in its object. Zero stands for none.
+func (c *call) basedOn(resourceVersion string, current store.Revision) error {
+	switch wanted, err := parseRevision(resourceVersion); {
+	case err != nil:
+		return err
+	case wanted == 0 && !c.kind.UnconditionalUpdate:
+		// Kubernetes names the resource here, where it usually names the kind.
+		return apierrors.NewInvalid(schema.GroupKind{Group: c.kind.Group, Kind: c.kind.Names.Plural}, c.Name, field.ErrorList{
+			field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
+		})
+	case wanted != 0 && wanted != current:
+		return c.modified()
+	}
+	return nil
 }
 
 // shown returns a stored object as this call's version shows it. The stored one stays as it is.

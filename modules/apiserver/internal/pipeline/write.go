@@ -70,7 +70,6 @@ func (c *call) admit(write *registry.Write) error {
 
 // check takes an object whose system fields are set through validation and validating admission.
 func (c *call) check(write *registry.Write) error {
-	c.dropRepeatedOwners(write.Object, " after mutating admission happens")
 	if err := validate(write, c.kind); err != nil {
 		return err
 	}
@@ -245,9 +244,10 @@ func (c *call) save(write *registry.Write, stored *Stored) (*store.Record, error
 		}
 	}
 	// Defaults that a reader would add are stored, so that readers need not parse. An object in the
-	// storage version has them all, but for a status that a create has dropped.
+	// storage version has them all, but for a status that a create has dropped, and for what a Scale
+	// has added or an object of another version has left.
 	switch {
-	case write.Version != kind.Storage:
+	case write.Version != kind.Storage, write.Subresource == "scale", stored != nil && stored.Version != kind.Storage:
 		if err := kind.Storage.Schema.Default(obj); err != nil {
 			return nil, err
 		}

@@ -126,8 +126,13 @@ func (a mergeAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVe
 	return obj, a.kind.Convert(a.ctx, []*object.Object{obj}, version)
 }
 
-// Default does nothing: the pipeline prunes and defaults what an apply returns.
-func (mergeAdapter) Default(runtime.Object) {}
+// Default is called only for an apply that changes something. The pipeline prunes the result.
+func (a mergeAdapter) Default(in runtime.Object) {
+	obj, ok := in.(*object.Object)
+	if version, err := a.version(in.GetObjectKind().GroupVersionKind()); ok && err == nil {
+		_ = version.Schema.Default(obj) // it fails only on a schema that pruning fails on too
+	}
+}
 
 func (a mergeAdapter) New(gvk schema.GroupVersionKind) (runtime.Object, error) {
 	version, err := a.version(gvk)

@@ -25,7 +25,7 @@ func configMapKind() *registry.Kind {
 }
 
 func validateConfigMap(write *registry.Write, configMap, _ *corev1.ConfigMap) field.ErrorList {
-	errs := slices.Concat(validateImmutable(write, "data", "binaryData"), validateFinalizers(configMap.Finalizers), validateKeys("data", configMap.Data))
+	errs := slices.Concat(validateImmutable(write, "data", "binaryData"), gotype.ValidateFinalizers(configMap.Finalizers), validateKeys("data", configMap.Data))
 	size := 0
 	for _, value := range configMap.Data {
 		size += len(value)

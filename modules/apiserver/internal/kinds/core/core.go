@@ -3,12 +3,10 @@
 package core
 
 import (
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"rise.dev/rise/modules/apiserver/internal/gotype"
@@ -27,18 +25,6 @@ func newCoreKind[T any, P gotype.Pointer[T]](name string, setDefaults func(P), s
 	kind := gotype.NewKind(corev1.SchemeGroupVersion.WithKind(name), strings.ToLower(name)+"s", setDefaults)
 	kind.Parent, kind.Names.ShortNames, kind.UnconditionalUpdate = tree.AnyScope, shortNames, true
 	return kind
-}
-
-// validateFinalizers is stricter than the rule for custom resources, which only warns.
-func validateFinalizers(finalizers []string) (errs field.ErrorList) {
-	standard := []string{string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
-	for i, name := range finalizers {
-		if !strings.Contains(name, "/") && !slices.Contains(standard, name) {
-			errs = append(errs, field.Invalid(field.NewPath("metadata", "finalizers").Index(i), name,
-				"name is neither a standard finalizer name nor is it fully qualified"))
-		}
-	}
-	return errs
 }
 
 // invalid makes one error of each complaint about a value.

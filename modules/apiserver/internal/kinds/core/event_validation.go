@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"rise.dev/rise/modules/apiserver/internal/gotype"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 )
 
@@ -60,7 +61,7 @@ func mayBeAbout(event *corev1.Event) bool {
 
 // validateNewerEvent has the stricter rules of events.k8s.io.
 func validateNewerEvent(_ *registry.Write, event, old *corev1.Event) field.ErrorList {
-	errs := append(validateEvent(event, "reportingController"), validateFinalizers(event.Finalizers)...)
+	errs := append(validateEvent(event, "reportingController"), gotype.ValidateFinalizers(event.Finalizers)...)
 	if old == nil {
 		return slices.Concat(errs, validateSeries(event.Series), validateFirstReport(event))
 	}

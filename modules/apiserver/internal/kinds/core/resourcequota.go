@@ -79,7 +79,7 @@ func validateResourceQuota(write *registry.Write, value, old *corev1.ResourceQuo
 		return append(validateQuantities(value.Status.Hard, status.Child("hard")), validateQuantities(value.Status.Used, status.Child("used"))...)
 	}
 	spec := field.NewPath("spec")
-	errs := slices.Concat(validateFinalizers(value.Finalizers), validateQuantities(value.Spec.Hard, spec.Child("hard")), validateQuotaScopes(&value.Spec))
+	errs := slices.Concat(gotype.ValidateFinalizers(value.Finalizers), validateQuantities(value.Spec.Hard, spec.Child("hard")), validateQuotaScopes(&value.Spec))
 	if old != nil && !sets.New(value.Spec.Scopes...).Equal(sets.New(old.Spec.Scopes...)) {
 		errs = append(errs, field.Invalid(spec.Child("scopes"), value.Spec.Scopes, "field is immutable"))
 	}

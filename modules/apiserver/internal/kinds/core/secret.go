@@ -68,7 +68,7 @@ func validateSecret(write *registry.Write) (errs field.ErrorList) {
 	for key := range data {
 		size += data.size(key)
 	}
-	errs = slices.Concat(errs, validateImmutable(write, "data"), validateFinalizers(secret.Finalizers), validateKeys("data", data))
+	errs = slices.Concat(errs, validateImmutable(write, "data"), gotype.ValidateFinalizers(secret.Finalizers), validateKeys("data", data))
 	if size > corev1.MaxSecretSize {
 		errs = append(errs, field.TooLong(field.NewPath("data"), "", corev1.MaxSecretSize))
 	}

@@ -34,7 +34,7 @@ func validateServiceAccount(write *registry.Write) field.ErrorList {
 		write.Warnings = append(write.Warnings,
 			"metadata.annotations["+deprecated+"]: deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets")
 	}
-	return validateFinalizers(write.Object.Finalizers)
+	return gotype.ValidateFinalizers(write.Object.Finalizers)
 }
 
 // keepOnlySecretNames drops the rest of each reference: the Secrets are those of the account's own namespace.

@@ -4,17 +4,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"rise.dev/rise/modules/apiserver/internal/gotype"
 	"rise.dev/rise/modules/apiserver/internal/object"
 	"rise.dev/rise/modules/apiserver/internal/registry"
-	"rise.dev/rise/modules/apiserver/internal/structural"
 	"rise.dev/rise/modules/apiserver/internal/tree"
 )
 
@@ -24,15 +22,21 @@ func namespaceKind(bases map[tree.Kind]*registry.Kind) *registry.Kind {
 	kind.Verbs = slices.DeleteFunc(slices.Clone(registry.AllVerbs), func(verb string) bool { return verb == "deletecollection" })
 	kind.UnconditionalUpdate, kind.ReturnDeleted = true, true
 	kind.ValidateName, kind.Prepare = validateNamespaceName, prepareNamespace
+	kind.Validate = validateNewFinalizers
+	kind.Subresources = []registry.Subresource{{Name: "finalize", Verbs: []string{"update"}, Kind: corev1.SchemeGroupVersion.WithKind("Namespace")}}
 
 	version := kind.Versions[0]
 	version.Status = true
+	typed, _ := version.Schema.(registry.GoSchema)
+	version.Schema = namespaceSchema{version.Schema, typed}
 	version.Selectable = []registry.Field{{Name: "status.phase", Path: []string{"status", "phase"}}}
-	version.Table = sync.OnceValue(func() registry.Table {
-		return structural.NewTable([]apiextensionsv1.CustomResourceColumnDefinition{
-			{Name: "Status", Type: "string", JSONPath: ".status.phase", Description: "Whether the namespace is being deleted."}, structural.AgeColumn,
-		})
-	})
+	version.Table = gotype.Table(
+		gotype.NameColumn[corev1.Namespace](),
+		gotype.Column[corev1.Namespace]{Name: "Status", Description: "Whether the namespace is being deleted.", Cell: func(namespace *corev1.Namespace) any {
+			return string(namespace.Status.Phase)
+		}},
+		gotype.AgeColumn[corev1.Namespace](),
+	)
 
 	base := func(_, path string) (*registry.Kind, string, string) {
 		node, _ := tree.ScopeKind(path)
@@ -50,6 +54,24 @@ func namespaceKind(bases map[tree.Kind]*registry.Kind) *registry.Kind {
 	return kind.Complete()
 }
 
+// namespaceSchema makes the name label a default, so that it has the same owner as in Kubernetes.
+type namespaceSchema struct {
+	registry.Schema
+	registry.GoSchema
+}
+
+func (namespaceSchema) Default(namespace *object.Object) error {
+	if namespace.Name != "" {
+		labelWithName(namespace)
+	}
+	return nil
+}
+
+func labelWithName(namespace *object.Object) {
+	namespace.Labels = maps.Clone(namespace.Labels)
+	metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, namespace.Name)
+}
+
 func validateNamespaceName(name string, prefix bool) []string {
 	complaints := apivalidation.ValidateNamespaceName(name, prefix)
 	if _, ok := tree.ScopeKind(name); !ok {
@@ -58,15 +80,25 @@ func validateNamespaceName(name string, prefix bool) []string {
 	return complaints
 }
 
+// validateNewFinalizers lets a Namespace keep a name that it was given as a scope.
+func validateNewFinalizers(write *registry.Write) field.ErrorList {
+	return slices.DeleteFunc(gotype.ValidateFinalizers(write.Object.Finalizers), func(err *field.Error) bool {
+		name, _ := err.BadValue.(string)
+		return write.Old != nil && slices.Contains(write.Old.Finalizers, name)
+	})
+}
+
 // prepareNamespace restores what every Namespace shows, so that admission sees it.
 func prepareNamespace(write *registry.Write) error {
+	if write.Subresource == "finalize" && write.Old.DeletionTimestamp != nil {
+		write.Warnings = append(write.Warnings, "spec.finalizers cannot be changed: the namespace goes when its content has gone, and status.conditions say what is left")
+	}
 	decorate(write.Object, object.Lookup(write.Object.Fields, "status", "conditions"))
 	return nil
 }
 
 func decorate(namespace *object.Object, conditions any) {
-	namespace.Labels = maps.Clone(namespace.Labels)
-	metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, namespace.Name)
+	labelWithName(namespace)
 	status := map[string]any{"phase": string(corev1.NamespaceActive)}
 	if namespace.DeletionTimestamp != nil {
 		status["phase"] = string(corev1.NamespaceTerminating)
