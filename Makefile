@@ -1,6 +1,6 @@
 # Forwards to Task, which it builds first; Taskfile.yml has the steps. Pass arguments in ARGS:
 #   make test ARGS=-race
-TASKS := help build test e2e lint fmt generate check-generated bench
+TASKS := help build test e2e lint fmt generate check-generated bench conformance
 
 .DEFAULT_GOAL := help
 .PHONY: run $(TASKS)

@@ -63,6 +63,10 @@ tasks:
     desc: Measure API servers side by side
     cmd: go run ./test/bench {{.CLI_ARGS}}
 
+  conformance:
+    desc: Compare Rise with a kube-apiserver on random requests (--peer KUBECONFIG)
+    cmd: go run ./test/conformance {{.CLI_ARGS}}
+
   golangci-lint:
     internal: true
     cmd: go build -C tools -o ../bin/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
