@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"rise.dev/rise/modules/cli"
 )
 
 func main() {
@@ -21,7 +23,8 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), versionCommand())
+	root.AddCommand(serveCommand(), kubeconfigCommand(), versionCommand())
+	root.AddCommand(cli.Commands()...)
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "rise:", err)
 		os.Exit(1)

@@ -37,7 +37,11 @@ func serveCommand() *cobra.Command {
 			}
 			logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: options.logLevel}))
 			klog.SetSlogLogger(logger) // Kubernetes' libraries log through klog
-			err := serve(cmd.Context(), &options, logger, cmd.OutOrStdout())
+			out := cmd.OutOrStdout()
+			if options.records.auditLog == auditToOutput {
+				out = cmd.ErrOrStderr() // standard output is then nothing but records
+			}
+			err := serve(cmd.Context(), &options, logger, out)
 			if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
 				return nil // a signal during start-up
 			}
@@ -84,7 +88,11 @@ func serve(ctx context.Context, o *serveOptions, logger *slog.Logger, out io.Wri
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	cfg := apiserver.Config{DatabaseURL: o.databaseURL, MasterKey: key, PublicURL: serverURL.String(), TLS: identity.TLSConfig(), Logger: logger}
-	cfg.Webhooks = o.webhooks
+	cfg.Webhooks, cfg.Auth, cfg.OperatorIdentities = o.webhooks, o.access.auth, o.access.operators
+	cfg.HistoryAge, cfg.HistoryBytes, cfg.EventLifetime = o.records.historyAge, o.records.historyBytes.Value(), o.records.eventLifetime
+	if cfg.Audit, err = o.records.openAudit(); err != nil {
+		return err
+	}
 	if cfg.DatabaseURL == "" {
 		database, err := localpg.Start(ctx, localpg.Config{Dir: o.inDataDir(postgresFolder), Logger: logger})
 		if err != nil {

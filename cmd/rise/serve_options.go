@@ -47,6 +47,8 @@ type serveOptions struct {
 	publicURL   string
 	logLevel    slog.Level
 	webhooks    apiserver.WebhookConfig
+	access      accessOptions
+	records     recordOptions
 }
 
 func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
@@ -59,6 +61,8 @@ func (o *serveOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.tlsSANs, "tls-san", nil, "further DNS `name` or IP address for the issued certificate; repeatable")
 	flags.StringVar(&o.publicURL, "public-url", "", "https `URL` at which clients reach Rise (default: the listening address)")
 	flags.StringSliceVar(&o.webhooks.Services, "webhook-service", nil, "`NAMESPACE/NAME[:PORT]=HOST:PORT`, the address of a Service that a webhook names; repeatable")
+	o.access.addFlags(flags)
+	o.records.addFlags(flags)
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
 }
 
@@ -94,6 +98,9 @@ func (o *serveOptions) complete() error {
 	}
 	if err := o.webhooks.Validate(); err != nil {
 		return fmt.Errorf("--webhook-service %w", err)
+	}
+	if err := errors.Join(o.access.complete(), o.records.complete(o.dataDir)); err != nil {
+		return err
 	}
 	o.keyFile = cmp.Or(o.keyFile, filepath.Join(o.dataDir, defaultKeyFile))
 	return errors.Join(resolvePath(&o.dataDir), resolvePath(&o.keyFile), resolvePath(&o.tlsCertFile), resolvePath(&o.tlsKeyFile))

@@ -45,6 +45,11 @@ func TestBadOptions(t *testing.T) {
 		"--public-url=example.com":           "https://host",
 		"--public-url=https://example.com/a": "https://host",
 		"--public-url=https://:443":          "https://host",
+		"--oidc-issuer=https://example.com":  "client ID",
+		"--operator-identity=alice":          "ISSUER#SUBJECT",
+		"--trust-private-network=10.0.0.1":   "10.0.0.0/8",
+		"--allowed-origin=*":                 "https://host",
+		"--history-bytes=0":                  "positive",
 		"--log-level=loud":                   "--log-level",
 	} {
 		_, err := parseOptions("--data-dir=data", arg)

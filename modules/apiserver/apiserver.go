@@ -38,6 +38,8 @@ type Server struct {
 	pipeline *pipeline.Pipeline
 	tokens   *token.Issuer
 
+	authentication httpapi.Authentication
+
 	stop  context.CancelFunc
 	loops sync.WaitGroup
 }
@@ -79,7 +81,10 @@ func (s *Server) start(ctx, background context.Context, sealer *seal.Sealer) err
 	s.pipeline = &pipeline.Pipeline{Store: s.store, Hub: hub, Sealer: sealer, Audit: audit.New(s.config.Audit, s.config.Logger)}
 	hooks.attach(s.pipeline)
 	attachQuota(s.pipeline)
-	if err := seed(ctx, s.pipeline); err != nil {
+	if err := s.setUpAuthentication(); err != nil {
+		return err
+	}
+	if err := seed(ctx, s.pipeline); err != nil || s.config.visiting {
 		return err
 	}
 	s.loops.Go(func() { runSweeps(background, s.pipeline, s.config) })
@@ -120,7 +125,7 @@ func (s *Server) AdminToken() (string, error) {
 
 // Serve speaks TLS on the listener until ctx ends, and then lets the requests under way finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	routes := &httpapi.Server{Authentication: s.authentication(), Pipeline: s.pipeline, Tokens: s.tokens, Logger: s.config.Logger, Draining: ctx}
+	routes := &httpapi.Server{Authentication: s.authentication, Pipeline: s.pipeline, Tokens: s.tokens, Logger: s.config.Logger, Draining: ctx}
 	tlsConfig := s.config.TLS.Clone()
 	tlsConfig.MinVersion = cmp.Or(tlsConfig.MinVersion, tls.VersionTLS12)
 	server := &http.Server{

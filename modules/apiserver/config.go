@@ -34,6 +34,9 @@ type Config struct {
 
 	Webhooks WebhookConfig
 	Auth     AuthConfig
+
+	// visiting leaves the background work to the replicas, whose settings it must follow.
+	visiting bool
 }
 
 func (c *Config) setDefaults() {

@@ -8,6 +8,7 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/kinds/definitions"
 	"rise.dev/rise/modules/apiserver/internal/kinds/families"
 	"rise.dev/rise/modules/apiserver/internal/kinds/scopes"
+	"rise.dev/rise/modules/apiserver/internal/kinds/trust"
 	"rise.dev/rise/modules/apiserver/internal/registry"
 )
 
@@ -28,6 +29,7 @@ func (s *Server) builtInKinds(hooks *webhooks) []*registry.Kind {
 		sweepKinds(),
 		scopeKinds,
 		grant.Declare(access.NativeKinds()),
+		trust.Kinds(s.config.PublicURL),
 		[]*registry.Kind{families.Kind()},
 	)
 }

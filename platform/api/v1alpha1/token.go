@@ -29,3 +29,17 @@ type TokenResponse struct {
 	TokenType       string `json:"token_type"`
 	ExpiresIn       int64  `json:"expires_in"`
 }
+
+// IssuerDiscoveryPath serves an IssuerDiscovery to anyone.
+const IssuerDiscoveryPath = "/.well-known/openid-configuration"
+
+// IssuerDiscovery says how Rise's tokens are verified, and where a CLI logs in if people can.
+type IssuerDiscovery struct {
+	Issuer        string   `json:"issuer"`
+	KeysURL       string   `json:"jwks_uri"`
+	LoginURL      string   `json:"authorization_endpoint,omitempty"`
+	CodeURL       string   `json:"token_endpoint,omitempty"`
+	ResponseTypes []string `json:"response_types_supported"`
+	SubjectTypes  []string `json:"subject_types_supported"`
+	Algorithms    []string `json:"id_token_signing_alg_values_supported"`
+}

@@ -132,8 +132,8 @@ func (r *request) newForm(version *registry.Version, namespace, name string) *fo
 	if resource == namespaces {
 		namespace = name // as Kubernetes has it
 	}
-	if r.subresource == "scale" {
-		version = r.Version // every version has the same Scale
+	if r.subresource == "scale" || r.subresource == "token" {
+		version = r.Version // every version has the same Scale or TokenRequest
 	}
 	var named runtime.Object // a refusal quotes its generateName
 	if r.Object != nil {

@@ -42,6 +42,7 @@ func (s *Server) Handler() http.Handler {
 	e.HTTPErrorHandler = s.fail
 	e.Use(s.begin)
 
+	s.routeAuthentication(e)
 	e.GET("/livez", func(c echo.Context) error { return c.String(http.StatusOK, "ok") })
 	e.GET("/healthz", s.ready)
 	e.GET("/readyz", s.ready)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"rise.dev/rise/modules/apiserver/internal/authn/grant"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
@@ -30,14 +31,22 @@ func (s *Server) issueToken(c echo.Context, request *pipeline.Request) error {
 	if err != nil {
 		return err
 	}
-	order, orderErr := grant.ReadOrder(request.MediaType, body)
-	if request.Credential, err = s.credential(c); err != nil {
+	order, err := grant.ReadOrder(request.MediaType, body)
+	presented, _ := presentedToken(c.Request())
+	grantOrder := s.Grants.Delegate
+	switch {
+	case err != nil:
 		return err
-	}
-	if orderErr != nil {
-		return orderErr
+	case !order.IsExchange():
+		if request.Credential, err = s.credential(c); err != nil {
+			return err
+		}
+	case presented != "":
+		return apierrors.NewBadRequest("send either a Rise credential or a subject_token, not both")
+	default:
+		grantOrder = s.Grants.Exchange
 	}
 	return s.serve(c, request, func(ctx context.Context, request *pipeline.Request) (*pipeline.Response, error) {
-		return s.Grants.Delegate(ctx, request, order)
+		return grantOrder(ctx, request, order)
 	})
 }

@@ -171,6 +171,24 @@ type Target struct {
 	Caller  *policy.Caller
 	Catalog *registry.Catalog
 	Epoch   store.Revision
+	// Annotations are what Admit adds to the handler's audit record.
+	Annotations map[string]string
+
+	call *call
+}
+
+// Admit runs admission on the object that the subresource creates, and returns it as admission left it.
+func (t *Target) Admit(version *registry.Version, obj *object.Object) (*object.Object, error) {
+	c := t.call
+	write := c.newWrite(version, obj, nil, new(writeOptions).forCreate(), nil)
+	write.Ancestry, _ = ancestryOf(c.catalog, c.kind, c.Namespace, c.Name)
+	err := c.mutate(write)
+	if err == nil {
+		err = c.admit(write)
+	}
+	c.keepWarnings(write)
+	t.Annotations = write.Annotations
+	return write.Object, err
 }
 
 // Resolve takes a request as far as its authorization, for a subresource whose handler is not the
@@ -193,7 +211,7 @@ func (c *call) resolveTarget() (*Response, error) {
 		return nil, c.notFound()
 	}
 	stored, err := c.parse(c.kind, record)
-	return &Response{Code: http.StatusOK, target: &Target{stored, c.caller, c.catalog, c.epoch}}, err
+	return &Response{Code: http.StatusOK, target: &Target{Stored: stored, Caller: c.caller, Catalog: c.catalog, Epoch: c.epoch, call: c}}, err
 }
 
 // review answers an access review. A named object is judged with its labels, as a request on it

@@ -5,6 +5,7 @@
 package grant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"rise.dev/rise/modules/apiserver/internal/audit"
+	"rise.dev/rise/modules/apiserver/internal/authn/issuers"
 	"rise.dev/rise/modules/apiserver/internal/pipeline"
 	"rise.dev/rise/modules/apiserver/internal/policy/rule"
 	"rise.dev/rise/modules/apiserver/internal/registry"
@@ -67,6 +69,7 @@ func Addressed(request *pipeline.Request) bool {
 type Endpoint struct {
 	Pipeline    *pipeline.Pipeline
 	Tokens      *token.Issuer
+	Issuers     *issuers.Keys
 	MaxLifetime time.Duration
 }
 
@@ -84,6 +87,7 @@ func (e *Endpoint) Delegate(ctx context.Context, request *pipeline.Request, orde
 		record.Impersonator, actor = by.Subject(), &token.Actor{Subject: record.Subject, UID: record.UID, Actor: actor}
 	}
 	response, err := e.delegate(request, order, target, actor)
+	record.Annotations = target.Annotations
 	e.audit(record, response, err)
 	return response, err
 }
@@ -95,6 +99,10 @@ func (e *Endpoint) delegate(request *pipeline.Request, order *Order, target *pip
 	if err := order.checkTokenRequest(target.Object); err != nil {
 		return nil, err
 	}
+	order.seconds = cmp.Or(order.seconds, e.defaultSeconds())
+	if err := order.admit(target); err != nil {
+		return nil, err
+	}
 	return e.issue(request, order, target, actor)
 }
 
@@ -104,13 +112,11 @@ func (e *Endpoint) issue(request *pipeline.Request, order *Order, target *pipeli
 	if !live || uid != target.Object.UID {
 		return nil, forbidden(target, errors.New("it is inactive or is being deleted"))
 	}
-	seconds := min(order.seconds, int64(e.MaxLifetime.Seconds()))
-	if order.seconds == 0 {
-		seconds = int64(min(defaultLifetime, e.MaxLifetime).Seconds())
-	} else if seconds < order.seconds {
+	seconds := min(cmp.Or(order.seconds, e.defaultSeconds()), int64(e.MaxLifetime.Seconds()))
+	if seconds < order.seconds {
 		request.Warnings = append(request.Warnings, fmt.Sprintf("requested expiration of %d seconds shortened to %d seconds", order.seconds, seconds))
 	}
-	claims := token.Claims{Claims: jwt.Claims{Subject: subject, Audience: order.audiences()}, UID: uid, Actor: actor, Cap: order.cap}
+	claims := token.Claims{Claims: jwt.Claims{Subject: subject, Audience: order.audiences}, UID: uid, Actor: actor, Cap: order.cap}
 	issuedAt := time.Now()
 	text, err := e.Tokens.Mint(token.Access, claims, time.Duration(seconds)*time.Second)
 	switch {
@@ -126,6 +132,10 @@ func (e *Endpoint) issue(request *pipeline.Request, order *Order, target *pipeli
 		answer.IssuedTokenType = v1alpha1.TokenTypeAccess
 	}
 	return &pipeline.Response{Code: http.StatusOK, Value: answer}, nil
+}
+
+func (e *Endpoint) defaultSeconds() int64 {
+	return int64(min(defaultLifetime, e.MaxLifetime).Seconds())
 }
 
 func subjectOf(target *pipeline.Target) string {

@@ -32,6 +32,8 @@ type Order struct {
 	// seconds is zero for the default.
 	seconds int64
 	cap     json.RawMessage
+	// audiences is empty for Rise itself.
+	audiences []string
 
 	grantType, subjectToken, subjectTokenType string
 	// kubernetes is set if the body is a TokenRequest.

@@ -9,8 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 
+	"rise.dev/rise/modules/apiserver/internal/gotype"
 	"rise.dev/rise/modules/apiserver/internal/object"
+	"rise.dev/rise/modules/apiserver/internal/pipeline"
 )
 
 // Kubernetes' bounds on expirationSeconds.
@@ -26,18 +29,26 @@ func readTokenRequest(body []byte) (*Order, error) {
 	if err != nil || !ok {
 		return nil, errors.Join(errors.New("it is not a TokenRequest of "+tokenRequestKind.GroupVersion().String()), err)
 	}
-	order := &Order{kubernetes: request}
-	if request.Spec.ExpirationSeconds != nil {
-		order.seconds = *request.Spec.ExpirationSeconds
-	}
-	return order, nil
+	return &Order{kubernetes: request, audiences: request.Spec.Audiences, seconds: ptr.Deref(request.Spec.ExpirationSeconds, 0)}, nil
 }
 
-func (o *Order) audiences() []string {
-	if o.kubernetes == nil {
-		return nil
+var tokenRequestVersion = gotype.NewKind[authenticationv1.TokenRequest](tokenRequestKind, "tokenrequests", nil).Complete().Versions[0]
+
+// admit shows admission a TokenRequest whatever the body was, so that no form of the request escapes a rule.
+func (o *Order) admit(target *pipeline.Target) error {
+	obj, err := object.FromStruct(&authenticationv1.TokenRequest{
+		TypeMeta: tokenRequestVersion.Type, ObjectMeta: metav1.ObjectMeta{Name: target.Object.Name, Namespace: target.Object.Namespace},
+		Spec: authenticationv1.TokenRequestSpec{Audiences: o.audiences, ExpirationSeconds: &o.seconds},
+	})
+	if err != nil {
+		return err
 	}
-	return o.kubernetes.Spec.Audiences
+	if obj, err = target.Admit(tokenRequestVersion, obj); err != nil {
+		return err
+	}
+	spec, err := object.Field[authenticationv1.TokenRequestSpec](obj, "spec")
+	o.audiences, o.seconds = spec.Audiences, max(ptr.Deref(spec.ExpirationSeconds, 0), 0)
+	return err
 }
 
 func (o *Order) checkTokenRequest(target *object.Object) error {
@@ -74,7 +85,7 @@ func (o *Order) checkTokenRequest(target *object.Object) error {
 func (o *Order) answerTokenRequest(target *object.Object, ownAudience, text string, issuedAt time.Time, seconds int64) *authenticationv1.TokenRequest {
 	answer := &authenticationv1.TokenRequest{
 		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Namespace: target.Namespace, UID: target.UID, CreationTimestamp: metav1.NewTime(issuedAt)},
-		Spec:       authenticationv1.TokenRequestSpec{Audiences: o.audiences(), ExpirationSeconds: &seconds},
+		Spec:       authenticationv1.TokenRequestSpec{Audiences: o.audiences, ExpirationSeconds: &seconds},
 		Status:     authenticationv1.TokenRequestStatus{Token: text, ExpirationTimestamp: metav1.NewTime(issuedAt.Add(time.Duration(seconds) * time.Second))},
 	}
 	answer.SetGroupVersionKind(tokenRequestKind)
