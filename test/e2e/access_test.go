@@ -241,7 +241,18 @@ func TestOnlyOperatorsImpersonateAndConfigureWebhooks(t *testing.T) {
 		"{metadata: {name: b}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, namespace: acme, name: robot}]}")
 	robot.get(allWidgets)
 	robot.with("Impersonate-User", "admin").expect(403, "GET", allWidgets, "")
-	robot.expect(403, "POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "metadata: {name: w}")
+	const configurations = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+	hooks := func(clientConfig string) string {
+		return asJSON(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: w},
+			webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {`+clientConfig+`}}]}`)
+	}
+	const address = "url: 'https://127.0.0.1:1/'"
+	robot.expect(403, "POST", configurations, hooks(address))
+	robot.with("Content-Type", applyType).expect(403, "PATCH", configurations+"/w?fieldManager=m", hooks(address))
+	w.create(configurations, hooks(address))
+	robot.patch(configurations+"/w", hooks(address+", caBundle: bmV3"))
+	robot.expect(403, "PATCH", configurations+"/w", hooks("url: 'https://127.0.0.1:2/', caBundle: bmV3"))
+	robot.expect(403, "DELETE", configurations+"/w", "")
 	robot.expect(403, "PATCH", crdsPath+"/widgets.example.com", asJSON(t,
 		"spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}}"))
 	robot.expect(403, "PATCH", "/api/v1/namespaces/acme", label("rise.dev/controller", `"docker"`))

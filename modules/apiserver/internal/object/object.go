@@ -118,6 +118,30 @@ func Equal(a, b any) bool {
 	}
 }
 
+// EqualExcept is Equal, but for the members with one name, at any depth.
+func EqualExcept(name string, a, b any) bool { return Equal(without(name, a), without(name, b)) }
+
+func without(name string, value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		kept := make(map[string]any, len(value))
+		for key, member := range value {
+			if key != name {
+				kept[key] = without(name, member)
+			}
+		}
+		return kept
+	case []any:
+		kept := make([]any, len(value))
+		for i, item := range value {
+			kept[i] = without(name, item)
+		}
+		return kept
+	default:
+		return value
+	}
+}
+
 // Differing returns two objects without the members that are equal in both, in nested objects too.
 // The results are not nil, and share values with the arguments.
 func Differing(a, b map[string]any) (onlyA, onlyB map[string]any) {

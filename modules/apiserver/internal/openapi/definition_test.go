@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"sigs.k8s.io/yaml"
 
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/structural"
@@ -17,10 +18,18 @@ import (
 
 // defined makes the kind of a stored definition with these properties, which are in YAML's flow style.
 func defined(kind, origin, properties string) *registry.Version {
-	made := structural.BuiltIn(fmt.Appendf(nil, `{spec: {group: example.com, scope: Namespaced, names: {kind: %s, plural: %ss}, versions: [
+	body, err := yaml.YAMLToJSON(fmt.Appendf(nil, `{spec: {group: example.com, scope: Namespaced, names: {kind: %s, listKind: %[1]sList, plural: %ss}, versions: [
 		{name: v1, served: true, storage: true, selectableFields: [{jsonPath: .spec.tier}],
 		 subresources: {status: {}, scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}},
 		 schema: {openAPIV3Schema: {type: object, properties: {%s}}}}]}}`, kind, strings.ToLower(kind), properties))
+	if err != nil {
+		panic(err)
+	}
+	header, err := structural.ParseHeader(body)
+	if err != nil {
+		panic(err)
+	}
+	made := structural.NewKind(header, header.Spec.Names, body)
 	made.Origin = origin
 	return made.Complete().Versions[0]
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +18,7 @@ import (
 	"rise.dev/rise/modules/apiserver/internal/registry"
 	"rise.dev/rise/modules/apiserver/internal/store"
 	"rise.dev/rise/modules/apiserver/internal/token"
+	"rise.dev/rise/modules/apiserver/internal/tree"
 	"rise.dev/rise/platform/api/v1alpha1"
 )
 
@@ -124,6 +127,16 @@ func (c *call) target() (*store.Record, store.Revision, error) {
 	return record, revision, c.authorize(record)
 }
 
+// maskedTarget is target, but gives a hidden object as an absent one, so that a faulty request gets
+// the same complaint for both. Only c.denied tells them apart.
+func (c *call) maskedTarget() (*store.Record, store.Revision, error) {
+	record, revision, err := c.target()
+	if c.denied && apierrors.IsNotFound(err) {
+		return nil, revision, nil
+	}
+	return record, revision, err
+}
+
 func (c *call) authorize(record *store.Record) (err error) {
 	request := c.asking(c.Verb, nil)
 	if c.inCollection {
@@ -159,10 +172,29 @@ func (c *call) authorizeCreate(name string, labels map[string]string) error {
 }
 
 func (c *call) requireOperator(caller *policy.Caller) error {
-	if c.kind.OperatorOnly && c.Verb != "get" && !caller.Operator() {
-		return apierrors.NewForbidden(c.kind.Resource(), c.Name, errors.New("only an operator may write this kind"))
+	if c.kind.OperatorOnly && !caller.Operator() && c.Verb != "get" && c.Verb != "update" && c.Verb != "patch" {
+		return c.onlyOperators()
 	}
 	return nil
+}
+
+func (c *call) onlyOperators() error {
+	return apierrors.NewForbidden(c.kind.Resource(), c.Name, errors.New("only an operator may write this kind, but for changing a caBundle"))
+}
+
+// authorizeOperatorOnly leaves others the renewal of a webhook's CA, which is what CA injectors do.
+func (c *call) authorizeOperatorOnly(write *registry.Write) error {
+	if !c.kind.OperatorOnly {
+		return nil
+	}
+	onlyTrust := write.Old != nil && object.EqualExcept("caBundle", write.Object.Fields, write.Old.Fields) &&
+		slices.Equal(write.Object.Finalizers, write.Old.Finalizers) && slices.EqualFunc(write.Object.OwnerReferences, write.Old.OwnerReferences, sameOwner)
+	return c.require(func(caller *policy.Caller) error {
+		if onlyTrust || caller.Operator() {
+			return nil
+		}
+		return c.onlyOperators()
+	})
 }
 
 // Target is an object that a caller may do something to.
@@ -222,6 +254,10 @@ func (c *call) review(subject *policy.Caller, attributes *authorizationv1.Resour
 		Subresource: attributes.Subresource, Namespace: attributes.Namespace, Name: attributes.Name,
 	}
 	kind := c.catalog.Kinds.ByResource(schema.GroupResource{Group: attributes.Group, Resource: attributes.Resource})
+	if c.Namespace != "" && kind != nil && !kind.Namespaced() && kind.Collection == registry.ScopeCollection &&
+		!strings.HasPrefix(request.Name+tree.Separator, c.Namespace+tree.Separator) {
+		request.Name = "" // a local review learns nothing of the policy in other scopes
+	}
 	if kind == nil || request.Name == "" || request.Verb == "create" && request.Subresource == "" {
 		return subject.Review(request), nil
 	}
@@ -249,9 +285,16 @@ func (c *call) review(subject *policy.Caller, attributes *authorizationv1.Resour
 }
 
 // Authorizer answers for CEL's authorizer variable, without looking at any object's labels.
-func (*Pipeline) Authorizer(catalog *registry.Catalog) authorizer.Authorizer {
+// What is asked about the writer is answered within its token's cap.
+func (*Pipeline) Authorizer(catalog *registry.Catalog, writer *policy.Caller) authorizer.Authorizer {
 	return authorizer.AuthorizerFunc(func(_ context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
 		subject := catalog.Policy.Assume(asked.GetUser().GetName(), asked.GetUser().GetGroups())
+		if asked.GetUser().GetName() == writer.Username() {
+			var err error
+			if subject, err = writer.On(catalog.Policy); err != nil {
+				return authorizer.DecisionNoOpinion, "", err
+			}
+		}
 		decision := subject.DecideURL(asked.GetVerb(), asked.GetPath())
 		if asked.IsResourceRequest() {
 			decision = subject.Review(policy.Request{

@@ -21,6 +21,9 @@ func (c *call) authorizeMetadata(write *registry.Write) error {
 	if c.caller.Unrestricted() {
 		return nil
 	}
+	if err := c.authorizeOperatorOnly(write); err != nil {
+		return err
+	}
 	for _, need := range write.Needs {
 		if err := c.allow(need); err != nil {
 			return err
@@ -106,6 +109,7 @@ func (c *call) authorizeOwner(write *registry.Write, owner metav1.OwnerReference
 	}
 	// The store knows an owner by its UID alone, so that must not be some other object's.
 	if record == nil || record.UID != IDOf(owner.UID) {
+		request.Labels = nil // a namesake's would tell that it exists
 		if other, err := c.Store.KeyOf(c.ctx, IDOf(owner.UID)); err != nil {
 			return err
 		} else if other != "" {

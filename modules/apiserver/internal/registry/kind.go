@@ -76,7 +76,7 @@ type Traits struct {
 	Sealed bool
 	// Slotted confines a Controller's status writes to status.controllers[its name].
 	Slotted bool
-	// OperatorOnly refuses the writes of anyone else, whatever they are granted. OpenToAll needs no grant.
+	// OperatorOnly refuses the writes of anyone else, whatever they are granted, but for a new caBundle. OpenToAll needs no grant.
 	OperatorOnly, OpenToAll bool
 }
 

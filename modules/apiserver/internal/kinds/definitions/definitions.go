@@ -108,7 +108,7 @@ func prepare(write *registry.Write) error {
 	nameFamily(write)
 	// A webhook makes the server call out with every tenant's objects.
 	webhook := func(obj *object.Object) any { return object.Lookup(obj.Fields, "spec", "conversion", "webhook") }
-	if wanted := webhook(write.Object); wanted != nil && (write.Old == nil || !object.Equal(wanted, webhook(write.Old))) && !write.Caller.Operator() {
+	if wanted := webhook(write.Object); wanted != nil && (write.Old == nil || !object.EqualExcept("caBundle", wanted, webhook(write.Old))) && !write.Caller.Operator() {
 		return apierrors.NewForbidden(write.Resource.GroupResource(), write.Name, errors.New("only an operator may set a conversion webhook"))
 	}
 	return recordStorageVersion(write)
