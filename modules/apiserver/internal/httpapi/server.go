@@ -67,6 +67,9 @@ func (s *Server) Handler() http.Handler {
 func (s *Server) begin(next echo.HandlerFunc) echo.HandlerFunc {
 	noCache, noSniff := []string{"no-cache, private"}, []string{"nosniff"}
 	return func(c echo.Context) (err error) {
+		if c.Request().Method != http.MethodGet {
+			growStack(0)
+		}
 		header := c.Response().Header()
 		id := []string{uuid.NewString()}
 		header[requestIDHeader], header[echo.HeaderXRequestID], header["Cache-Control"], header["X-Content-Type-Options"] = id, id, noCache, noSniff
@@ -78,6 +81,15 @@ func (s *Server) begin(next echo.HandlerFunc) echo.HandlerFunc {
 		}()
 		return next(c)
 	}
+}
+
+// growStack gives a request's goroutine the stack that it will need while there is little to copy.
+// Left alone, it doubles several times from deep inside validation.
+//
+//go:noinline
+func growStack(index int) byte {
+	var frame [24 << 10]byte
+	return frame[index]
 }
 
 func (s *Server) ready(c echo.Context) error {
