@@ -92,8 +92,11 @@ func (s *session) judge(r request, answers both[object]) (answer object, same bo
 	if s.err != nil {
 		return nil, false
 	}
-	s.sent = append(s.sent, r)
 	seen := outcome{request: r, lastPage: s.leadsNowhere(r, answers)}
+	if len(s.sent) > 0 {
+		seen.previous = s.sent[len(s.sent)-1]
+	}
+	s.sent = append(s.sent, r)
 	if r.kind != nil {
 		seen.before = r.kind.stored[r.name]
 	}

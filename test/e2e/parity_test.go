@@ -86,6 +86,8 @@ func TestParityOfBuiltInKinds(t *testing.T) {
 	deleted := admin.delete(accounts + "/a")
 	assert.Equal(t, events.expect("DELETED a").text("object.metadata.resourceVersion"), deleted.version())
 
+	admin.expect(409, "PUT", "/apis/coordination.k8s.io/v1/namespaces/default/leases/gone", "{metadata: {name: gone, uid: old}}")
+
 	admin.create(inDefault+"secrets", "{metadata: {name: s}}")
 	refused := admin.expect(422, "PATCH", inDefault+"secrets/s", `{"metadata":{"labels":7},"stringData":{"k":"hunter2"}}`)
 	assert.Equal(t, "patch", refused.at("details.causes.0.field"))
@@ -134,6 +136,7 @@ func TestParityOfScaleAndDefaults(t *testing.T) {
 	define(201, "v1")
 	const v1, v2 = "/apis/example.com/v1/pools/p", "/apis/example.com/v2/pools/p"
 	admin.create("/apis/example.com/v1/pools", "{apiVersion: example.com/v1, kind: Pool, metadata: {name: p}}")
+	admin.expect(422, "POST", "/apis/example.com/v1/pools?fieldValidation=Strict", "{apiVersion: example.com/v1, kind: Other, metadata: {name: q}, extra: 1}")
 	admin.expect(400, "PATCH", v1+"/scale", "{}")
 	admin.patch(v1+"/scale", `{"spec":{"replicas":2}}`)
 	assert.Equal(t, "set", admin.get(v1).at("spec.v1"))

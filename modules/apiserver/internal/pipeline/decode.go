@@ -97,6 +97,9 @@ func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*o
 	if err != nil {
 		return nil, unhandled(err)
 	}
+	if obj.Kind != version.Type.Kind {
+		unknown = nil // the schema is not this object's, and validation says so
+	}
 	if err := c.judge(fieldValidation, problems, unknown); err != nil {
 		return nil, unhandled(err)
 	}

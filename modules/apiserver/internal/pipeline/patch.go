@@ -64,16 +64,16 @@ func (c *call) patch() (*Response, error) {
 		if err != nil {
 			return nil, c.discreet(err)
 		}
+		// Another kind of custom resource is left to validation.
+		if obj.APIVersion != version.Type.APIVersion || obj.Kind == "" || obj.Kind != version.Type.Kind && version.Schema.NewValue() != nil {
+			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion or kind"))
+		}
 		unknown, err := version.Coerce(obj)
 		if err == nil {
 			err = c.judge(options.FieldValidation, problems, unknown)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, invalidPatch(c.quotable(body), err)
-		// Another kind of custom resource is left to validation.
-		case obj.APIVersion != version.Type.APIVersion, obj.Kind == "", obj.Kind != version.Type.Kind && version.Schema.NewValue() != nil:
-			return nil, invalidPatch(c.quotable(body), errors.New("a patch cannot change apiVersion or kind"))
 		}
 		if err := c.place(obj); err != nil {
 			return nil, err

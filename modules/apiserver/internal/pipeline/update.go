@@ -47,7 +47,7 @@ func (c *call) replace() (*Response, error) {
 	}, apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
 		written, _ := decode()
 		obj := written.DeepCopy()
-		if err := c.meets(old, &metav1.Preconditions{UID: nonEmpty(obj.UID)}); err != nil && old.UID != "" {
+		if err := c.meets(old, &metav1.Preconditions{UID: nonEmpty(obj.UID)}); err != nil {
 			return nil, err
 		}
 		if c.Subresource == "finalize" {
