@@ -186,3 +186,14 @@ func TestAdmissionKindsAreDefaultedValidatedAndPrinted(t *testing.T) {
 		}
 	}
 }
+
+func TestAdmissionPolicysAuthorizerKeepsToTheTokensCap(t *testing.T) {
+	w := startTenancy(t)
+	uncapped := w.controller("bot")
+	w.grant("", "controller:bot", "", allow("*", widgetKind))
+	capped := w.holding(nativeAt("", "controllers")+"/bot/token",
+		`{"authorization_details":[{"type":"rise.dev/rbac","scope":"*","permissions":[{"verbs":["create"],"kinds":["example.com/Widget"]}]}]}`, "access_token")
+	w.enforceAdmissionPolicy(`validations: [{expression: 'authorizer.requestResource.check("delete").allowed()'}]`, bindingDenies)
+	uncapped.tryWidget(201, "w", "")
+	capped.tryWidget(422, "w", "")
+}

@@ -267,9 +267,9 @@ func (r *request) assume(holds func(*registry.Catalog) bool) {
 
 // Authorize answers the authorizer variable of expressions.
 func (r *request) Authorize(ctx context.Context, question authorizer.Attributes) (authorizer.Decision, string, error) {
-	decision, reason, err := r.Pipeline.Authorizer(r.Catalog).Authorize(ctx, question)
+	decision, reason, err := r.Pipeline.Authorizer(r.Catalog, r.Caller).Authorize(ctx, question)
 	r.assume(func(catalog *registry.Catalog) bool {
-		now, _, _ := r.Pipeline.Authorizer(catalog).Authorize(r.Context, question)
+		now, _, _ := r.Pipeline.Authorizer(catalog, r.Caller).Authorize(r.Context, question)
 		return now == decision
 	})
 	return decision, reason, err
