@@ -140,8 +140,10 @@ var excuses = []struct {
 			(d.path == ".body.spec.color" || d.path == ".body.spec.replicas")
 	}},
 	{"Immutable values", func(o outcome, d difference) bool {
-		return (strings.Contains(o.body, `"data":{}`) || strings.Contains(o.body, `"value":{}`)) && at[any](o.before, "data") == nil &&
-			o.says(peer, "data: Forbidden: field is immutable") && (d.path == ".code" || d.path == ".body.details.causes")
+		return (d.path == ".code" || d.path == ".body.details.causes") && slices.ContainsFunc([]string{"data", "binaryData"}, func(field string) bool {
+			return (strings.Contains(o.body, `"`+field+`":{}`) || strings.Contains(o.body, `"value":{}`)) && at[any](o.before, field) == nil &&
+				o.says(peer, field+": Forbidden: field is immutable")
+		})
 	}},
 	{"Writes that change nothing", func(o outcome, d difference) bool {
 		return o.method != http.MethodGet && o.kept == both[bool]{false, true} && d.inRevision()
