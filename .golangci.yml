@@ -89,6 +89,10 @@ linters:
     rules:
       - path: _test\.go
         linters: [gosec] # tests seed their randomness and make files with loose modes on purpose
+      - path: _test\.go
+        linters: [unparam] # a helper reads better with its subject spelled out at each call
+      - path: internal/(store/errors|watch/watcher)\.go
+        linters: [errname] # these name outcomes, as in errors.Is(err, store.Exists)
       - path: /internal/|^platform/api/
         linters: [revive]
         text: "^exported: " # a name that explains itself needs no comment, short of a public API

@@ -142,7 +142,7 @@ func compare(title string, rows []string, columns []column) [][]string {
 // markdown pads the columns so that the table also reads well in a terminal.
 func markdown(columns [][]string) string {
 	lines := make([]string, len(columns[0]))
-	var rule string
+	var rule strings.Builder
 	for i, cells := range columns {
 		width := 0
 		for _, cell := range cells {
@@ -152,10 +152,10 @@ func markdown(columns [][]string) string {
 		if i == 0 {
 			format, alignment = "| %-*s ", "-"
 		}
-		rule += "|" + strings.Repeat("-", width+1) + alignment
+		rule.WriteString("|" + strings.Repeat("-", width+1) + alignment)
 		for line, cell := range cells {
 			lines[line] += fmt.Sprintf(format, width, cell)
 		}
 	}
-	return strings.Join(slices.Insert(lines, 1, rule), "|\n") + "|\n"
+	return strings.Join(slices.Insert(lines, 1, rule.String()), "|\n") + "|\n"
 }

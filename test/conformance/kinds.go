@@ -88,7 +88,7 @@ func readDefinitions(pattern string) (all []object, err error) {
 		return nil, err
 	}
 	for _, file := range files {
-		text, err := os.ReadFile(file) //nolint:gosec // the user names it
+		text, err := os.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,7 @@ func main() {
 	flag.StringVar(&o.peer, "peer", "", "kubeconfig of a throwaway kube-apiserver that has no controllers (required)")
 	flag.StringVar(&o.rise, "rise", "", "kubeconfig of a throwaway Rise (default: start one)")
 	flag.StringVar(&o.definitions, "definitions", "", "pattern of files with other CustomResourceDefinitions; each seed tests one")
-	flag.Uint64Var(&o.seed, "seed", uint64(time.Now().Unix()), "the first seed") //nolint:gosec // after 1970
+	flag.Uint64Var(&o.seed, "seed", uint64(time.Now().Unix()), "the first seed")
 	flag.IntVar(&o.seeds, "seeds", 8, "how many seeds to run")
 	flag.IntVar(&o.steps, "steps", 500, "random steps for each seed")
 	flag.IntVar(&o.parallel, "parallel", 8, "seeds that run at once")
@@ -70,7 +70,7 @@ func run(o options) error {
 	excused := map[string]int{}
 	var sessions errgroup.Group
 	sessions.SetLimit(o.parallel)
-	for n := range uint64(o.seeds) { //nolint:gosec // positive
+	for n := range uint64(o.seeds) {
 		sessions.Go(func() error {
 			s := newSession(ctx, servers, o.seed+n, "c"+strconv.FormatInt(time.Now().UnixMicro(), 36))
 			s.run(o.steps, foreign)

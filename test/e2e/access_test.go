@@ -66,6 +66,17 @@ func TestAdminsEscapeOnlyTheirOwnOrganizationsDenies(t *testing.T) {
 	w.delete(widgetsIn("acme") + "/b")
 }
 
+func TestDenyOnEventsCoversBothTheirGroups(t *testing.T) {
+	w := startTenancy(t)
+	for user, kinds := range map[string]string{"ann": "core/Event", "bob": "events.k8s.io/*"} {
+		client := w.member(user)
+		w.grant("acme", "user:"+user, "", allow("*", "*"), deny("get", kinds))
+		client.get(widgetsIn("acme"))
+		client.expect(403, "GET", "/api/v1/namespaces/acme/events", "")
+		client.expect(403, "GET", "/apis/events.k8s.io/v1/namespaces/acme/events", "")
+	}
+}
+
 func TestOrganizationsBindingsReachOnlyItsMembersAndItsTree(t *testing.T) {
 	w := startTenancy(t)
 	stranger := w.user("stranger")

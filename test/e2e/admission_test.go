@@ -365,7 +365,7 @@ func TestScopesAndNamespacesPassEachOthersWebhooks(t *testing.T) {
 	admin.expect(403, "PATCH", "/api/v1/namespaces/default--a", `{"metadata":{"labels":{"x":"y"}}}`)
 	admin.expect(403, "DELETE", "/api/v1/namespaces/default--a", "")
 	admin.create("/api/v1/namespaces", "{metadata: {name: organization}}")
-	assert.Equal(t, []string{"default a Set Set", "default a Set <nil>", "organization organization <nil> <nil>"},
+	assert.Equal(t, []string{"default a Set Set", "default a Set <nil>", "organization organization <nil> <nil>"}, //nolint:dupword // two fields with one value
 		hooks.took("namespace", "name", "oldObject.spec.displayName", "object.spec.displayName"))
 
 	admin.configureHooks("Validating", "a", deny+hookRules("*", "*", `"*"`, `"*"`)+`, matchConditions: [{name: a, expression: 'request.kind.kind == "Namespace"'}]`)

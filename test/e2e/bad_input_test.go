@@ -67,7 +67,7 @@ func TestBadInputGetsAStatusThatNamesTheCauseAndStoresNothing(t *testing.T) {
 		what := fmt.Sprintf("%s %s %.60s: %.300s", bad.method, bad.path, bad.body, got.body)
 		assert.Equal(t, bad.code, got.code, what)
 		assert.Equal(t, "Status", got.text("kind"), what)
-		assert.True(t, strings.Contains(got.text("message"), bad.cause), what)
+		assert.Contains(t, got.text("message"), bad.cause, what)
 	}
 	assert.Equal(t, before, admin.get(widgetsPath).version())
 }

@@ -27,6 +27,7 @@ func BenchmarkBuiltInCreate(b *testing.B) {
 	server.Config.DisableCompression = true
 	client := builtInClient(server).RESTClient()
 	post := func(b *testing.B, path, mediaType string, body []byte, dryRun ...string) {
+		b.Helper()
 		request := client.Post().AbsPath(path).SetHeader("Content-Type", mediaType).Body(body)
 		for _, value := range dryRun {
 			request.Param("dryRun", value)
@@ -95,12 +96,14 @@ func BenchmarkBuiltInCreate(b *testing.B) {
 
 // benchCPUTime is what the server and the client have used, without PostgreSQL. Other load disturbs it less than the clock.
 func benchCPUTime(b *testing.B) time.Duration {
+	b.Helper()
 	var usage syscall.Rusage
 	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func benchJSON(b *testing.B, value any) string {
+	b.Helper()
 	encoded, err := json.Marshal(value)
 	require.NoError(b, err)
 	return string(encoded)

@@ -194,7 +194,7 @@ type feed struct {
 func (r raw) watch(path string) feed {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
-	response := r.open(ctx, "GET", path+"&watch=true", "") //nolint:bodyclose // at cleanup
+	response := r.open(ctx, "GET", path+"&watch=true", "")
 	r.t.Cleanup(func() { cancel(); response.Body.Close() })
 	require.Equal(r.t, 200, response.StatusCode, path)
 	return feed{r.t, bufio.NewReader(response.Body)}

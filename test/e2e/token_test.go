@@ -126,7 +126,7 @@ func TestExchangeThroughAnIssuer(t *testing.T) {
 		return native("ServiceAccountTrustPolicy", "repo", fmt.Sprintf(`issuer: %q, claims: {aud: rise, sub: "repo:acme/*"}, %s`, provider.URL, more))
 	}
 	for _, bad := range []string{
-		`conditon: "true"`, `condition: "claims."`, `condition: "1"`, "publicKey: x",
+		`predicate: "true"`, `condition: "claims."`, `condition: "1"`, "publicKey: x",
 		`condition: "claims.a.all(a, claims.b.all(b, claims.c.all(c, a == c)))"`,
 	} {
 		w.expect(422, "POST", ciPolicies, trusting(bad))

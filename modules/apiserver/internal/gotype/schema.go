@@ -150,7 +150,7 @@ func scaleMergeType() (smd.ParseableType, error) {
 		return smdschema.StructField{Name: name, Type: smdschema.TypeRef{Inlined: smdschema.Atom{Scalar: &of}}}
 	}
 	whole, _ := lender.Schema.Resolve(lender.TypeRef)
-	metadata, _ := whole.Map.FindField("metadata")
+	metadata, _ := whole.FindField("metadata")
 	replicas := scalar("replicas", smdschema.Numeric)
 	return smd.ParseableType{Schema: lender.Schema, TypeRef: fields(
 		scalar("apiVersion", smdschema.String), scalar("kind", smdschema.String), metadata,

@@ -98,5 +98,5 @@ func writeProtobuf(out *stream, response *pipeline.Response) (err error) {
 // appendFrame appends a watch event, after its length.
 func appendFrame(dst []byte, eventType string, object []byte) ([]byte, error) {
 	event, err := (&metav1.WatchEvent{Type: eventType, Object: runtime.RawExtension{Raw: object}}).Marshal()
-	return append(binary.BigEndian.AppendUint32(dst, uint32(len(event))), event...), err //nolint:gosec // objects are capped far below
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(event))), event...), err
 }

@@ -125,7 +125,7 @@ func (s *Server) writeWatch(ctx context.Context, out *stream, f *format, respons
 		f.as = asMetadata
 	}
 	if out.flush() != nil {
-		return nil //nolint:nilerr // the client has gone
+		return nil // the client has gone
 	}
 	err := response.Watch.Run(ctx, func(events []pipeline.Event) error {
 		out.takeBuffer()

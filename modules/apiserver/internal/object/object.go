@@ -59,8 +59,11 @@ func (o *Object) CompleteMap() (map[string]any, error) {
 func metadataMap(meta *metav1.ObjectMeta) map[string]any {
 	content := make(map[string]any, 8)
 	for _, field := range [...]struct{ name, value string }{
-		{"name", meta.Name}, {"generateName", meta.GenerateName}, {"namespace", meta.Namespace},
-		{"uid", string(meta.UID)}, {"resourceVersion", meta.ResourceVersion},
+		{"name", meta.Name},
+		{"generateName", meta.GenerateName},
+		{"namespace", meta.Namespace},
+		{"uid", string(meta.UID)},
+		{"resourceVersion", meta.ResourceVersion},
 	} {
 		if field.value != "" {
 			content[field.name] = field.value

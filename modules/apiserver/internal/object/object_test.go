@@ -118,7 +118,7 @@ func TestYAMLAsPeopleSaveItReadsLikeCleanYAML(t *testing.T) {
 		converted, problems, err := object.YAMLToJSON([]byte(text))
 		require.NoError(t, err)
 		assert.Empty(t, problems)
-		assert.Equal(t, `{"kind":"K","spec":{"big":1499366092322157987,"text":"a\nb\n","true":true}}`, string(converted))
+		assert.Equal(t, `{"kind":"K","spec":{"big":1499366092322157987,"text":"a\nb\n","true":true}}`, string(converted)) //nolint:testifylint // JSONEq rounds
 	}
 }
 

@@ -43,7 +43,7 @@ func newLibrary(v2 bool) *library {
 }
 
 func modelName(goType reflect.Type) string {
-	if named, ok := reflect.Zero(goType).Interface().(util.OpenAPIModelNamer); ok {
+	if named, ok := reflect.TypeAssert[util.OpenAPIModelNamer](reflect.Zero(goType)); ok {
 		return named.OpenAPIModelName()
 	}
 	return util.ToRESTFriendlyName(goType.PkgPath() + "." + goType.Name())

@@ -87,7 +87,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, kinds *registry.
 	}
 	hash := r.URL.Query().Get("hash")
 	if hash != "" && hash != found.hash {
-		http.Redirect(w, r, link(name, found), http.StatusMovedPermanently)
+		http.Redirect(w, r, link(name, found), http.StatusMovedPermanently) //nolint:gosec // name is a key of byPath
 		return nil
 	}
 	return h.serveDocument(w, r, h.v3, found, hash != "")

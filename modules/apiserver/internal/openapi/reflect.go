@@ -20,7 +20,7 @@ func (l *library) ofStruct(goType reflect.Type, merging *smdschema.Schema) *mode
 	l.models[name] = r.made // before its fields, which may lead back to it
 
 	described := r.made.schema.WithDescription(docsOf(goType)[""])
-	if scalar, ok := reflect.Zero(goType).Interface().(customEncoding); ok {
+	if scalar, ok := reflect.TypeAssert[customEncoding](reflect.Zero(goType)); ok {
 		described.Type, described.Format = scalar.OpenAPISchemaType(), scalar.OpenAPISchemaFormat()
 		return r.made
 	}
@@ -44,7 +44,7 @@ type customEncoding interface {
 }
 
 func docsOf(goType reflect.Type) map[string]string {
-	if documented, ok := reflect.Zero(goType).Interface().(interface{ SwaggerDoc() map[string]string }); ok {
+	if documented, ok := reflect.TypeAssert[interface{ SwaggerDoc() map[string]string }](reflect.Zero(goType)); ok {
 		return documented.SwaggerDoc()
 	}
 	return nil

@@ -74,7 +74,7 @@ func (c *call) answer(options *writeOptions) (*Response, error) {
 }
 
 func wipeSystemFields(obj *object.Object) {
-	obj.UID, obj.CreationTimestamp, obj.DeletionTimestamp, obj.DeletionGracePeriodSeconds, obj.SelfLink = "", metav1.Time{}, nil, nil, ""
+	obj.UID, obj.CreationTimestamp, obj.DeletionTimestamp, obj.DeletionGracePeriodSeconds, obj.SelfLink = "", metav1.Time{}, nil, nil, "" //nolint:staticcheck // deprecated, so never kept
 }
 
 func newUID() types.UID { return uuid.NewUUID() }

@@ -91,7 +91,7 @@ func parseRevision(text string) (store.Revision, error) {
 	if err != nil {
 		return 0, badRequest("invalid resource version: %v", field.Invalid(field.NewPath("resourceVersion"), text, err.Error()))
 	}
-	return store.Revision(revision), nil //nolint:gosec // 63 bits
+	return store.Revision(revision), nil
 }
 
 func formatRevision(revision store.Revision) string {

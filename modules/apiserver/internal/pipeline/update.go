@@ -220,7 +220,7 @@ func (c *call) confine(obj, old *object.Object) *object.Object {
 	if c.version.Status {
 		keepStatus(obj, old)
 	}
-	obj.ResourceVersion, obj.CreationTimestamp, obj.Generation, obj.SelfLink = old.ResourceVersion, old.CreationTimestamp, old.Generation, ""
+	obj.ResourceVersion, obj.CreationTimestamp, obj.Generation, obj.SelfLink = old.ResourceVersion, old.CreationTimestamp, old.Generation, "" //nolint:staticcheck // deprecated, so never kept
 	if obj.UID == "" {
 		obj.UID = old.UID
 	}

@@ -91,7 +91,7 @@ func (a mergeAdapter) ObjectToTyped(in runtime.Object, options ...smd.Validation
 	case *object.Object:
 		if slices.Contains(options, smd.AllowDuplicates) {
 			// These are whole objects, which the schema validates; a second pass here would find nothing more.
-			return smd.AsTypedUnvalidated(value.NewValueInterface(in.Map()), mergeType.Schema, mergeType.TypeRef), nil
+			return smd.AsTypedUnvalidated(value.NewValueInterface(in.Map()), mergeType.Schema, mergeType.TypeRef), nil //nolint:staticcheck // see above
 		}
 		return mergeType.FromUnstructured(in.Map(), options...)
 	default:

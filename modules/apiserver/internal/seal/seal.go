@@ -53,7 +53,7 @@ func (s *Sealer) Seal(place string, plain []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return aead.Seal(header, nil, plain, []byte(place)), nil
+	return aead.Seal(header, nil, plain, []byte(place)), nil //nolint:gosec // this cipher draws its own nonce
 }
 
 // Open undoes Seal.

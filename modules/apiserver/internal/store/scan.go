@@ -101,7 +101,7 @@ func (s *Store) chunk(ctx context.Context, query Query, maxRows int) chunk {
 	var records []Record
 	var err error
 	first, before := query.bounds()
-	kind, at, limit := query.Prefix.Kind(), int64(query.At), int32(maxRows) //nolint:gosec // at most chunkRows
+	kind, at, limit := query.Prefix.Kind(), int64(query.At), int32(maxRows)
 	size := 0
 	add := func(row queries.ObjectsPageRow) {
 		size += len(row.Body)

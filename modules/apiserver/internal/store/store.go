@@ -84,7 +84,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 
 	getters := max(1, min(runtime.GOMAXPROCS(0)/2, 8))
 	coreConfig := config.Copy()
-	coreConfig.MaxConns = int32(getters) + 3 //nolint:gosec // at most 11; the three are the committer, the follower and the lease
+	coreConfig.MaxConns = int32(getters) + 3 // the three are the committer, the follower and the lease
 	var coreErr, bulkErr error
 	s.corePool, coreErr = pgxpool.NewWithConfig(s.lifetime, coreConfig)
 	s.bulkPool, bulkErr = pgxpool.NewWithConfig(s.lifetime, config)

@@ -151,7 +151,8 @@ func TestTrimmingAtADeleteGivesTheEventOrExpires(t *testing.T) {
 	_, _, err := a.hub.Watch("w/", nil, created).Next(t.Context())
 	require.ErrorIs(t, err, store.ErrExpired)
 	var scanErr error
-	for _, scanErr = range a.Scan(t.Context(), store.Query{Prefix: "none/", At: created}) {
+	for _, err := range a.Scan(t.Context(), store.Query{Prefix: "none/", At: created}) {
+		scanErr = err
 	}
 	require.ErrorIs(t, scanErr, store.ErrExpired, "even a range without rows or changes is not vouched for")
 	_, err = a.Changes(t.Context(), "none/", created, latest)

@@ -140,11 +140,11 @@ func batchParams(units []*pendingUnit) queries.HeadCommitParams {
 			params.Versions = append(params.Versions, subject.Version)
 			params.Shapes = append(params.Shapes, subject.Shape)
 			params.AllTerms = append(params.AllTerms, write.Terms...)
-			params.TermEnds = append(params.TermEnds, int32(len(params.AllTerms))) //nolint:gosec // bounded by the batch's bytes
+			params.TermEnds = append(params.TermEnds, int32(len(params.AllTerms)))
 			params.Rules = append(params.Rules, write.rules())
 			params.Bodies = append(params.Bodies, body)
 		}
-		params.UnitEnds = append(params.UnitEnds, int32(len(params.Keys))) //nolint:gosec // bounded by the batch's bytes
+		params.UnitEnds = append(params.UnitEnds, int32(len(params.Keys)))
 	}
 	return params
 }

@@ -140,7 +140,7 @@ func (n *ruleNode) ownHold(ctx context.Context, rules []rule, value, old any, bu
 		if err != nil || result != types.True || details.ActualCost() == nil {
 			return false
 		}
-		if *budget -= int64(*details.ActualCost()); *budget <= 0 { //nolint:gosec // a rule stops at PerCallLimit
+		if *budget -= int64(*details.ActualCost()); *budget <= 0 {
 			return false
 		}
 	}

@@ -88,7 +88,7 @@ func (s *schema) compileForm() (*form, error) {
 	visitor.Visit(root)
 	digest := fnv.New64a()
 	hashShape(digest, root)
-	compiled.shape = int64(binary.BigEndian.Uint64(digest.Sum(nil))) //nolint:gosec // only compared
+	compiled.shape = int64(binary.BigEndian.Uint64(digest.Sum(nil)))
 	return compiled, nil
 }
 

@@ -85,7 +85,9 @@ func approval(definition *apiextensionsv1.CustomResourceDefinition) []condition 
 
 // AcceptNames grants each requested name that the definition holds already or that nothing else
 // in its group does. The condition reports the last conflict.
-func AcceptNames(catalog *registry.Catalog, group string, requested, held names) (names, condition) {
+func AcceptNames(catalog *registry.Catalog, group string, requested, held names) (
+	apiextensionsv1.CustomResourceDefinitionNames, apiextensionsv1.CustomResourceDefinitionCondition,
+) {
 	resources, kinds := NamesInUse(catalog, group, "")
 	accepted := held
 	accepted.Categories = requested.Categories

@@ -80,6 +80,14 @@ func Compile(statement v1alpha1.Statement) ([]Rule, bool) {
 
 // widenDeny closes the other ways to what a Deny protects.
 func widenDeny(deny Rule) []Rule {
+	// Events are the same objects in both groups.
+	events := []schema.GroupKind{{Kind: "Event"}, {Group: "events.k8s.io", Kind: "Event"}}
+	for i, event := range events {
+		if slices.Contains(deny.Kinds, event) || slices.Contains(deny.Kinds, schema.GroupKind{Group: event.Group, Kind: v1alpha1.Wildcard}) {
+			deny.Kinds = append(deny.Kinds, events[1-i])
+			break
+		}
+	}
 	wider := deny
 	switch {
 	case deny.Verbs.Has(Get): // lists and the answers to writes carry the whole object
