@@ -152,3 +152,22 @@ func TestParityOfScaleAndDefaults(t *testing.T) {
 	admin.patch(v2+"/status", `{"status":{"replicas":3}}`)
 	assert.Equal(t, "set", admin.get(v2).at("spec.v2"))
 }
+
+func TestApplyThatEmptiesAnOwnedMapKeepsIt(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	admin.define("Widget", "", `{type: object, required: [spec], properties: {spec: {type: object, properties: {size: {type: integer}}}}}`)
+	applier, path := admin.with("Content-Type", applyType), widgetsPath+"/a?fieldManager=m"
+	applier.expect(201, "PATCH", path, aWidget("a", "size: 1"))
+	assert.Equal(t, map[string]any{}, applier.patch(path, aWidget("a", "")).at("spec"))
+}
+
+func TestApplyThroughAnotherVersionKeepsWhatItDoesNotOwn(t *testing.T) {
+	_, admin := startWithWidgets(t)
+	admin.define("Widget", "", `{type: object, properties: {spec: {type: object, properties: {size: {type: integer}, mode: {type: string, default: auto}}}}}`)
+	admin.with("Content-Type", "application/json-patch+json").patch(crdsPath+"/widgets.example.com", `[{"op":"copy","from":"/spec/versions/0","path":"/spec/versions/1"},
+		{"op":"replace","path":"/spec/versions/1/name","value":"v2"},{"op":"replace","path":"/spec/versions/1/storage","value":false}]`)
+	applier, path := admin.with("Content-Type", applyType), widgetsPath+"/a?fieldManager=m"
+	applier.expect(201, "PATCH", path, aWidget("a", "size: 1"))
+	inV2 := strings.NewReplacer("/v1", "/v2").Replace
+	assert.Equal(t, map[string]any{"mode": "auto"}, applier.patch(inV2(path), inV2(aWidget("a", ""))).at("spec"))
+}

@@ -103,8 +103,11 @@ func (c *call) decodeBody(version *registry.Version, fieldValidation string) (*o
 	if err := c.judge(fieldValidation, problems, unknown); err != nil {
 		return nil, unhandled(err)
 	}
+	if err := c.place(obj); err != nil {
+		return nil, err
+	}
 	c.dropRepeatedOwners(obj, "")
-	return obj, c.place(obj)
+	return obj, nil
 }
 
 // judge warns of unknown and repeated fields, ignores them, or returns them as an error, as the client asked.

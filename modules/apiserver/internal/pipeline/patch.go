@@ -10,7 +10,6 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -146,61 +145,6 @@ func mergePatcher(body []byte, strategic bool) (patcher, error) {
 		}
 		return obj, slices.Concat(duplicates, unknown), nil
 	}, nil
-}
-
-// readConfiguration reads the body of an apply, and says what strict field validation would refuse.
-func (c *call) readConfiguration() (map[string]any, []string, error) {
-	body, problems, err := object.YAMLToJSON(c.Body)
-	if err != nil {
-		return nil, nil, c.discreet(badRequest("error decoding YAML: %v", err))
-	}
-	configuration, duplicates, err := object.ParseMap(body)
-	if err != nil {
-		return nil, nil, c.discreet(badRequest("error decoding YAML: %v", err))
-	}
-	if c.Tree != nil {
-		for _, name := range treeOnlyFields {
-			delete(mapAt(configuration, "metadata"), name)
-		}
-	}
-	if slot, confined := c.ownSlot(); confined {
-		configuration["status"] = withSlot(nil, configuration, slot)
-	}
-	if len(duplicates) > 0 {
-		// An apply is YAML even if it looks like JSON, so that parser's words come first.
-		if problems = object.RepeatedKeys(c.Body); problems == nil {
-			problems = duplicates
-		}
-	}
-	return configuration, problems, nil
-}
-
-// apply is server-side apply.
-func (c *call) apply(options *writeOptions) (*Response, error) {
-	var configuration map[string]any
-	var problems []string
-	force := options.Force != nil && *options.Force
-	return c.update(edit{options: options, creates: true, prepare: sync.OnceValue(func() (err error) {
-		configuration, problems, err = c.readConfiguration()
-		return err
-	}), apply: func(version *registry.Version, old *object.Object) (*object.Object, error) {
-		fields, err := version.FieldManager(c.ctx, c.Subresource)
-		if err != nil {
-			return nil, err
-		}
-		merged, err := fields.Apply(old, &unstructured.Unstructured{Object: configuration}, options.manager, force)
-		if err != nil {
-			return nil, c.discreet(err)
-		}
-		if err := c.judge(options.FieldValidation, problems); err != nil {
-			return nil, badRequest("error strict decoding YAML: %v", err)
-		}
-		obj, _ := merged.(*object.Object)
-		if _, err := version.Schema.Prune(obj); err != nil {
-			return nil, invalidPatch(c.quotable(c.Body), err)
-		}
-		return obj, c.place(obj)
-	}})
 }
 
 // trackUpdate records in obj's managed fields what the manager changed.

@@ -123,7 +123,12 @@ func (a mergeAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVe
 		return obj, nil
 	}
 	obj = obj.DeepCopy()
-	return obj, a.kind.Convert(a.ctx, []*object.Object{obj}, version)
+	// Halfway through an apply, null marks what has been emptied. Without it the merge would take that for removed.
+	prune := version.Schema.Prune
+	if lenient, ok := version.Schema.(NullKeeper); ok {
+		prune = lenient.PruneUnknown
+	}
+	return obj, a.kind.convert(a.ctx, []*object.Object{obj}, version, prune)
 }
 
 // Default is called only for an apply that changes something. The pipeline prunes the result.

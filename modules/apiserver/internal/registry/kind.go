@@ -196,6 +196,10 @@ func (k *Kind) Prefix(namespace string) store.Key {
 
 // Convert changes the objects, in place, to a version, and prunes them by its schema.
 func (k *Kind) Convert(ctx context.Context, objects []*object.Object, to *Version) error {
+	return k.convert(ctx, objects, to, to.Schema.Prune)
+}
+
+func (k *Kind) convert(ctx context.Context, objects []*object.Object, to *Version, prune func(*object.Object) ([]string, error)) error {
 	var others []*object.Object
 	for _, obj := range objects {
 		if obj.APIVersion != to.Type.APIVersion {
@@ -213,7 +217,7 @@ func (k *Kind) Convert(ctx context.Context, objects []*object.Object, to *Versio
 	}
 	for _, obj := range others {
 		obj.TypeMeta = to.Type
-		if _, err := to.Schema.Prune(obj); err != nil {
+		if _, err := prune(obj); err != nil {
 			return fmt.Errorf("converting %q to %s: %w", obj.Name, to.Type.APIVersion, err)
 		}
 	}

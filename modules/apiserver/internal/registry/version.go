@@ -41,6 +41,11 @@ type GoSchema interface {
 	FromProtobuf(message []byte) (*object.Object, error)
 }
 
+// NullKeeper is a Schema that can drop unknown fields alone, without the nulls that Prune drops too.
+type NullKeeper interface {
+	PruneUnknown(obj *object.Object) (problems []string, err error)
+}
+
 // Version is one version of a kind.
 type Version struct {
 	Name           string

@@ -145,6 +145,15 @@ func (s *schema) Prune(obj *object.Object) ([]string, error) {
 	return object.UnknownFields(unknown), nil
 }
 
+// PruneUnknown implements registry.NullKeeper.
+func (s *schema) PruneUnknown(obj *object.Object) ([]string, error) {
+	form, err := s.form()
+	if err == nil {
+		pruning.Prune(obj.Fields, form.root, true)
+	}
+	return nil, err
+}
+
 func (s *schema) Default(obj *object.Object) error {
 	form, err := s.form()
 	if err == nil && form.hasDefaults {
