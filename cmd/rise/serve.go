@@ -62,7 +62,7 @@ func serve(ctx context.Context, o *serveOptions, logger *slog.Logger, out io.Wri
 		return fmt.Errorf("data folder: %w", err)
 	}
 	defer lock.Close()
-	defer collectLessOften()()
+	paceCollector()
 
 	// Connections wait in the listener's queue until Serve, and so until the kubeconfig is written.
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.listen)

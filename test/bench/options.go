@@ -64,7 +64,7 @@ func parseOptions(args []string) (*options, error) {
 		{&o.clients, "clients", 64, "requests in flight"},
 		{&o.connections, "connections", 1, "HTTP/2 connections that the clients share; each watcher has its own"},
 		{&o.watchers, "watchers", 200, "watchers in the watch phase"},
-		{&o.runs, "runs", 5, "timed runs of each list"},
+		{&o.runs, "runs", 5, "timed runs of each list, and of each operation in the tenants phase"},
 		{&o.definitions, "definitions", 500, "definitions to install in the definitions phase"},
 		{&o.organizations, "organizations", 10000, "other Organizations in the tenants phase, each with five bindings"},
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 )
 
@@ -102,7 +103,7 @@ func (t *tenancy) operations() []operation {
 	}
 }
 
-// rates returns the member's requests a second for each operation. It takes a fresh token, as filling the server may
+// rates returns the median of the member's requests a second for each operation. It takes a fresh token, as filling the server may
 // outlast one.
 func (t *tenancy) rates(ctx context.Context) ([]float64, error) {
 	member, err := t.connectAs(ctx, string(t.home), staff)
@@ -113,13 +114,20 @@ func (t *tenancy) rates(ctx context.Context) ([]float64, error) {
 	if _, err := member.drive(ctx, t.clients, t.stored, t.apps.get); err != nil { // Opens the connections.
 		return nil, err
 	}
-	var rates []float64
-	for _, operation := range t.operations() {
-		took, err := member.drive(ctx, t.clients, t.objects, func(i int) call { return operation.build(i % t.stored) })
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", operation.row, err)
+	// The operations take turns, so that a slow spell of the machine spoils one run of each and not all runs of one.
+	runs := make([][]float64, len(t.operations()))
+	for range t.runs {
+		for i, operation := range t.operations() {
+			took, err := member.drive(ctx, t.clients, t.objects, func(i int) call { return operation.build(i % t.stored) })
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", operation.row, err)
+			}
+			runs[i] = append(runs[i], took.perSecond())
 		}
-		rates = append(rates, took.perSecond())
+	}
+	rates := make([]float64, len(runs))
+	for i, measured := range runs {
+		rates[i] = slices.Sorted(slices.Values(measured))[len(measured)/2]
 	}
 	return rates, nil
 }

@@ -77,6 +77,9 @@ type Change struct {
 // Size is about how much memory the change holds.
 func (c *Change) Size() int {
 	size := 400
+	if c.Audience != nil {
+		size += 16 << 10 // the parts of Index that later ones no longer share
+	}
 	for _, record := range [...]*Record{c.Before, c.After} {
 		if record != nil {
 			size += cap(record.Body)
