@@ -92,6 +92,9 @@ func parseOptions(args []string) (*options, error) {
 		}
 	}
 	o.phases = append(o.phases, *also...)
+	if *rise != "" && o.wants(tenantsPhase) {
+		return nil, errors.New("the tenants phase compares two servers that it starts itself, so it excludes --rise")
+	}
 	o.servers = []server{{name: riseName, kubeconfig: *rise}}
 	return &o, errors.Join(o.checkPhases(), o.addPeers(*peers), o.addPIDs(*pids))
 }

@@ -30,20 +30,11 @@ func measureServer(ctx context.Context, opts *options, target server) (figures [
 		})
 		return figures, err
 	}
-	config, namespace, err := loadKubeconfig(target.kubeconfig)
+	s, err := openSession(ctx, opts, target)
 	if err != nil {
 		return nil, err
 	}
-	config.DisableCompression = !opts.gzip
-	admin, err := newClient(config)
-	if err != nil {
-		return nil, err
-	}
-	defer admin.close()
-	if err := admin.check(ctx, call{path: "/apis"}); err != nil {
-		return nil, err
-	}
-	s := &session{options: opts, server: target, admin: admin, namespace: namespace}
+	defer s.admin.close()
 	scenarios := s.scenarios()
 	for i, scenario := range scenarios {
 		s.id = "bench-" + strings.ToLower(rand.Text()[:6])
@@ -56,6 +47,23 @@ func measureServer(ctx context.Context, opts *options, target server) (figures [
 		}
 	}
 	return s.figures, nil
+}
+
+func openSession(ctx context.Context, opts *options, target server) (*session, error) {
+	config, namespace, err := loadKubeconfig(target.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.DisableCompression = !opts.gzip
+	admin, err := newClient(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := admin.check(ctx, call{path: "/apis"}); err != nil {
+		admin.close()
+		return nil, err
+	}
+	return &session{options: opts, server: target, admin: admin, namespace: namespace}, nil
 }
 
 // scenarios returns the parts of the run that each start from an empty server.
