@@ -10,9 +10,9 @@ import (
 // Bounds on how much garbage may gather between two collections.
 const (
 	minGarbage = 64 << 20
-	maxGarbage = 512 << 20
+	maxGarbage = 1 << 30
 	// garbagePerScanned holds the collector's share of the time steady, however large the catalog is.
-	garbagePerScanned = 8
+	garbagePerScanned = 16
 )
 
 // paceCollector spaces garbage collections by what each one costs, which is the heap that holds
