@@ -91,6 +91,9 @@ linters:
         linters: [gosec] # tests seed their randomness and make files with loose modes on purpose
       - path: _test\.go
         linters: [unparam] # a helper reads better with its subject spelled out at each call
+      - path: ^test/bench/
+        linters: [gosec]
+        text: "^G704" # the benchmark's job is to call the server that its user names
       - path: internal/(store/errors|watch/watcher)\.go
         linters: [errname] # these name outcomes, as in errors.Is(err, store.Exists)
       - path: /internal/|^platform/api/
