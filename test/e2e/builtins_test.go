@@ -149,6 +149,9 @@ func TestSecretValuesReachDataByEveryRouteAndNeverTheDatabase(t *testing.T) {
 		return strings.Contains(string(dump), text) || strings.Contains(string(dump), hex.EncodeToString([]byte(text)))
 	}
 	assert.True(t, holds("only-in-the-log") && holds("in-the-object"))
+	assert.True(t, holds("token signing"))
+	const rsaKeyHeader = "\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00" // of PKCS #8
+	assert.False(t, holds(rsaKeyHeader) || holds("PRIVATE KEY"), "the signing key is in clear")
 	assert.False(t, holds("swordfish"))
 	assert.False(t, holds(base64.StdEncoding.EncodeToString([]byte("swordfish"))))
 }
