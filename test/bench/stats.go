@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -14,8 +15,8 @@ type timings struct {
 func (t timings) perSecond() float64 { return float64(len(t.each)) / t.elapsed.Seconds() }
 
 // percentile returns the shortest time, in seconds, that percent of the operations kept within (the nearest rank).
-func (t timings) percentile(percent int) float64 {
-	sorted := slices.Sorted(slices.Values(t.each))
-	rank := (percent*len(sorted) + 99) / 100
-	return sorted[rank-1].Seconds()
+func (t timings) percentile(percent int) float64 { return nearestRank(t.each, percent).Seconds() }
+
+func nearestRank[T cmp.Ordered](values []T, percent int) T {
+	return slices.Sorted(slices.Values(values))[(percent*len(values)+99)/100-1]
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"slices"
 )
 
 const (
@@ -129,13 +128,11 @@ func (t *tenancy) compareWith(ctx context.Context, lone *tenancy) error {
 			}
 		}
 		t.record(
-			figure{tenantsTable, operation.row + ", alone", perSecond, middle(alone)},
-			figure{tenantsTable, operation.row + crowd, share, middle(quiet)},
-			figure{tenantsTable, operation.row + ", also during policy edits", share, middle(churned)},
+			figure{tenantsTable, operation.row + ", alone", perSecond, nearestRank(alone, 50)},
+			figure{tenantsTable, operation.row + crowd, share, nearestRank(quiet, 50)},
+			figure{tenantsTable, operation.row + ", also during policy edits", share, nearestRank(churned, 50)},
 		)
 	}
 	t.record(figure{tenantsTable, fmt.Sprintf("Policy edits made, aiming for %d/s", editRate), perSecond, edits.perSecond()})
 	return nil
 }
-
-func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
